@@ -1,0 +1,88 @@
+"""Model-based geostatistics in JAX."""
+
+import os
+
+import jax
+
+if "JAX_ENABLE_X64" not in os.environ:
+    jax.config.update("jax_enable_x64", True)
+
+from mbgeo import datasets, errors, priors
+from mbgeo.data.grid import grid
+from mbgeo.errors import MbgeoError, MbgeoWarning
+from mbgeo.families.boxcox import BoxCox
+from mbgeo.kernels.anisotropy import Anisotropy, Zonal
+from mbgeo.kernels.families import (
+    Cauchy,
+    Circular,
+    Cubic,
+    Custom,
+    Exponential,
+    Gaussian,
+    Linear,
+    Matern,
+    Microscale,
+    Power,
+    PoweredExponential,
+    Spherical,
+    Wave,
+    Wendland,
+)
+from mbgeo.kernels.parameters import Estimate
+from mbgeo.models.classical import idw, variogram
+from mbgeo.models.exploration import explore, gallery
+from mbgeo.models.field import field_distribution, simulate
+from mbgeo.models.model import Model
+from mbgeo.results.fit import Fit
+from mbgeo.results.posterior import Posterior
+from mbgeo.results.prediction import Prediction
+from mbgeo.solvers.choice import Vecchia
+from mbgeo.studies.comparison import compare
+from mbgeo.studies.likelihood_ratio import likelihood_ratio_test
+from mbgeo.studies.study import Estimator, study
+from mbgeo.validation.folds import SpatialBlocks
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Anisotropy",
+    "BoxCox",
+    "Cauchy",
+    "Circular",
+    "Cubic",
+    "Custom",
+    "Estimate",
+    "Estimator",
+    "Exponential",
+    "Fit",
+    "Gaussian",
+    "Linear",
+    "Matern",
+    "MbgeoError",
+    "MbgeoWarning",
+    "Microscale",
+    "Model",
+    "Posterior",
+    "Power",
+    "PoweredExponential",
+    "Prediction",
+    "SpatialBlocks",
+    "Spherical",
+    "Vecchia",
+    "Wave",
+    "Wendland",
+    "Zonal",
+    "compare",
+    "datasets",
+    "errors",
+    "explore",
+    "field_distribution",
+    "gallery",
+    "grid",
+    "idw",
+    "likelihood_ratio_test",
+    "priors",
+    "simulate",
+    "study",
+    "variogram",
+]

@@ -1,0 +1,62 @@
+"""Array conventions shared by the numerical core."""
+
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from mbgeo.errors import NumericalError
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.intp]
+Flags: TypeAlias = NDArray[np.bool_]
+# NumPy on the host, or JAX inside a compiled program.
+Array: TypeAlias = Any
+Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+
+
+def namespace(*arrays: Array) -> ModuleType:
+    """``jax.numpy`` if any argument belongs to JAX, else NumPy, which compiles nothing."""
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def require_float64() -> None:
+    if not jax.config.jax_enable_x64:  # type: ignore[attr-defined]
+        raise NumericalError(
+            "mbgeo needs 64-bit floats, but JAX has them turned off. Unset JAX_ENABLE_X64, "
+            "or call jax.config.update('jax_enable_x64', True)."
+        )
+
+
+def bucket(size: int) -> int:
+    """Round a size up, so that data of about the same size share a compiled program."""
+    step = max(32, 1 << max(int(size).bit_length() - 4, 0))
+    return max(-(-size // step), 1) * step
+
+
+def power_of_two(size: int) -> int:
+    """The smallest power of two that is at least ``size``."""
+    return 1 << max(int(size) - 1, 0).bit_length()
+
+
+def pad(array: Array, size: int, fill: float | None = None) -> Array:
+    """Lengthen the first axis to ``size`` with ``fill``, or with copies of the first row."""
+    if len(array) == size:
+        return array
+    xp = namespace(array)
+    filler = array[:1] if fill is None else xp.asarray(fill, dtype=array.dtype)
+    return xp.concatenate([array, xp.broadcast_to(filler, (size - len(array), *array.shape[1:]))])
+
+
+def chunks(count: int, size: int) -> Iterator[slice]:
+    for start in range(0, count, size):
+        yield slice(start, min(start + size, count))
+
+
+def spread(count: int, most: int) -> Ints:
+    """At most ``most`` evenly spread indices below ``count``."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)

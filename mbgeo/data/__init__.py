@@ -1,0 +1,1 @@
+"""Tables, formulas, coordinates and grids become checked arrays."""

@@ -1,0 +1,221 @@
+"""A table, checked and reduced to what a model needs, and the same for new data."""
+
+import functools
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Flags, Floats, Ints, spread
+from mbgeo.data import formula as formulas
+from mbgeo.data import tables
+from mbgeo.data.coordinates import Coordinates, Coords
+from mbgeo.data.formula import Design, Formula, Variable
+from mbgeo.errors import DataError, ModelError, listing, warn
+
+
+class Rows(NamedTuple):
+    """The complete rows of a table, as arrays. ``kept`` marks them in the table."""
+
+    index: pd.Index
+    kept: Flags
+    coordinates: Floats
+    inputs: dict[str, Any]  # the formula's variables, by alias
+    design: Design
+    stratum: Ints | None
+    noise: Floats
+    response: Floats
+
+    def take(self, chosen: Flags) -> "Rows":
+        kept = self.kept.copy()
+        kept[kept] = chosen
+        return Rows(
+            self.index,
+            kept,
+            self.coordinates[chosen],
+            {alias: values[chosen] for alias, values in self.inputs.items()},
+            Design(self.design.matrix[chosen], self.design.offset[chosen]),
+            None if self.stratum is None else self.stratum[chosen],
+            self.noise[chosen],
+            self.response[chosen],
+        )
+
+    def describe(self, chosen: Flags) -> str:
+        """Some of the kept rows, for a message."""
+        return tables.rows_where(self.index, self.take(chosen).kept)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Training rows, and all that is needed to read new rows in the same way."""
+
+    formula: Formula
+    coordinates: Coordinates
+    strata: Variable | None
+    noise: Hashable | None
+    rows: Rows
+
+    @classmethod
+    def of(
+        cls,
+        formula: str,
+        table: tables.Table,
+        *,
+        coords: Coords = None,
+        crs: str | None = None,
+        noise: Hashable | None = None,
+        strata: Hashable | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> "Dataset":
+        frame = tables.as_frame(table)
+        for option, name in {"noise": noise, "strata": strata}.items():
+            if not isinstance(name, Hashable):
+                raise ModelError(f"{option} must be the name of a column.")
+        parsed = Formula.parse(formula, frame, context or {})
+        coordinates = Coordinates.of(frame, coords, crs)
+        groups = None if strata is None else Variable("_stratum_", strata, True)
+        blank: Any = None
+        return cls(parsed, coordinates, groups, noise, blank)._read(frame, observed=True)
+
+    @property
+    def count(self) -> int:
+        return len(self.rows.response)
+
+    @property
+    def labels(self) -> pd.Index:
+        return self.rows.index[self.rows.kept]
+
+    @functools.cached_property
+    def points(self) -> Floats:
+        return self.coordinates.embed(self.rows.coordinates)
+
+    @property
+    def stratum_names(self) -> tuple[str, ...]:
+        return ("",) if self.strata is None else tuple(map(tables.level_name, self.strata.levels))
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        if self.strata is None:
+            return self.formula.names
+        return [f"{label}.{name}" for label in self.stratum_names for name in self.formula.names]
+
+    def subset(self, chosen: Flags) -> "Dataset":
+        """Some rows, keeping the levels and bases of the whole."""
+        return replace(self, rows=self.rows.take(chosen))
+
+    def read_targets(self, frame: pd.DataFrame, *, covariates: bool = True) -> Rows:
+        """New rows to predict at. Incomplete ones are passed over without a warning."""
+        if covariates:
+            self._require_row_wise()
+        return self._read(frame, observed=False, covariates=covariates).rows
+
+    def read_observed(self, frame: pd.DataFrame) -> Rows:
+        """New rows with their response, to score against."""
+        self._require_row_wise()
+        known_noise = self.noise if self.noise in frame.columns else None
+        return replace(self, noise=known_noise)._read(frame, observed=True).rows
+
+    def averaged_design(self, rows: Rows, offsets: Floats) -> Design:
+        """The design's mean over a block, which matters where the trend uses the coordinates."""
+        if not {variable.column for variable in self.formula.covariates} & {
+            *self.coordinates.names
+        }:
+            return rows.design
+        matrix, offset = np.zeros_like(rows.design.matrix), np.zeros_like(rows.design.offset)
+        for shift in offsets:
+            design = self.shifted_design(rows, shift)
+            matrix, offset = matrix + design.matrix, offset + design.offset
+        return Design(matrix / len(offsets), offset / len(offsets))
+
+    def shifted_design(self, rows: Rows, shift: Floats) -> Design:
+        moved = {
+            variable.alias: rows.inputs[variable.alias] + step
+            for name, step in zip(self.coordinates.names, shift, strict=True)
+            for variable in self.formula.covariates
+            if variable.column == name and not variable.is_factor
+        }
+        if not moved:
+            return rows.design
+        design = self.formula.design(rows.inputs | moved, rows.index, rows.kept)[1]
+        return self._by_stratum(design, rows.stratum)
+
+    def _read(self, frame: pd.DataFrame, *, observed: bool, covariates: bool = True) -> "Dataset":
+        formula, strata, training = self.formula, self.strata, self.rows is None
+        coordinates = self.coordinates.read(frame)
+        present: dict[Hashable, Flags] = dict(
+            zip(self.coordinates.names, ~np.isnan(coordinates.T), strict=True)
+        )
+        wanted = formula.variables if observed else formula.covariates if covariates else ()
+        values = {}
+        for variable in (*wanted, *filter(None, [strata])):
+            values[variable.alias], present[variable.column] = formulas.read(variable, frame)
+        noise = np.zeros(len(frame))
+        if observed and self.noise is not None:
+            noise = _known_variances(tables.column(frame, self.noise))
+            present[self.noise] = ~np.isnan(noise)
+        kept = np.logical_and.reduce(list(present.values()))
+        if observed:
+            _report_gaps(present, kept)
+
+        if training:
+            formula = formula.learn_levels(frame, kept)
+            if strata is not None:
+                strata = strata._replace(levels=tuple(tables.levels_of(values[strata.alias][kept])))
+        inputs = {
+            variable.alias: formulas.select(variable, values[variable.alias], kept)
+            for variable in formula.variables
+            if variable.alias in values
+        }
+        count = int(kept.sum())
+        response = formula.response(inputs, frame.index, kept) if observed else np.zeros(count)
+        stratum = strata and tables.level_codes(values[strata.alias][kept], strata.levels)
+        learnt = replace(self, formula=formula, strata=strata)
+        if covariates and count:
+            formula, design = formula.design(inputs, frame.index, kept)
+            design = learnt._by_stratum(design, stratum)
+        else:
+            design = Design(np.zeros((count, len(self.coefficient_names))), np.zeros(count))
+        rows = Rows(
+            frame.index, kept, coordinates[kept], inputs, design, stratum, noise[kept], response
+        )
+        return replace(learnt, formula=formula, rows=rows)
+
+    def _by_stratum(self, design: Design, stratum: Ints | None) -> Design:
+        """Give each stratum its own coefficients."""
+        if stratum is None:
+            return design
+        member = stratum[:, None] == np.arange(len(self.stratum_names))
+        matrix = member[:, :, None] * design.matrix[:, None, :]
+        return design._replace(matrix=matrix.reshape(len(stratum), -1))
+
+    def _require_row_wise(self) -> None:
+        """Refuse terms such as ``I(x - x.mean())``, which new data would compute differently."""
+        if not self.formula.may_mix_rows:
+            return
+        probe = self.rows.take(np.isin(np.arange(self.count), spread(self.count // 2 + 1, 7)))
+        again = self.formula.design(probe.inputs, probe.index, probe.kept)[1]
+        again = self._by_stratum(again, probe.stratum)
+        if not all(np.allclose(a, b, 1e-9, 0) for a, b in zip(again, probe.design, strict=True)):
+            raise ModelError(
+                f"A term of {self.formula.text!r} depends on the other rows, so new data would "
+                "get another basis. Use center(), scale() or poly(), or compute the column first."
+            )
+
+
+def _known_variances(values: pd.Series) -> Floats:
+    variances = tables.as_numbers(values)
+    if (variances < 0).any():
+        rows = tables.rows_where(values.index, variances < 0)
+        raise DataError(f"The error variances in {values.name!r} are negative in {rows}.")
+    return variances
+
+
+def _report_gaps(present: dict[Hashable, Flags], kept: Flags) -> None:
+    gaps = listing(name for name, flags in present.items() if not flags.all())
+    if not kept.any():
+        cause = f"values are missing in {gaps}" if len(kept) else "the table is empty"
+        raise DataError(f"No complete row is left: {cause}.")
+    if not kept.all():
+        warn(f"Left out {(~kept).sum():,} of {len(kept):,} rows with missing values in {gaps}.")

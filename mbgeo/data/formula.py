@@ -1,0 +1,263 @@
+"""Formulas become a response and a design matrix, through formulaic and some guards around it."""
+
+import functools
+import keyword
+import re
+import warnings
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.materializers import PandasMaterializer
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.stateful_transforms import stateful_eval
+
+from mbgeo.arrays import Flags, Floats
+from mbgeo.data import tables
+from mbgeo.errors import DataError, MbgeoError, ModelError, suggestion
+
+
+class _OutOfDomain(ValueError):
+    """Carries the rows where a function is undefined out through formulaic."""
+
+    def __init__(self, problem: str, rows: Flags) -> None:
+        self.problem, self.rows = problem, rows
+
+
+def _guarded(function: np.ufunc, problem: str, values: Any) -> Any:
+    result = function(values)
+    if not (finite := np.isfinite(np.asarray(result))).all():
+        raise _OutOfDomain(problem, ~finite)
+    return result
+
+
+_FUNCTIONS: dict[str, Any] = {
+    **{
+        log.__name__: functools.partial(_guarded, log, "the log of zero or a negative number")
+        for log in (np.log, np.log2, np.log10, np.log1p)
+    },
+    "sqrt": functools.partial(_guarded, np.sqrt, "the square root of a negative number"),
+    "abs": np.abs,
+    "sin": np.sin,
+    "cos": np.cos,
+    "factor": TRANSFORMS["C"],
+    "offset": TRANSFORMS["I"],
+}
+
+
+class Variable(NamedTuple):
+    """A column that a formula uses, under an alias that is a plain Python name."""
+
+    alias: str
+    column: Hashable
+    is_factor: bool
+    levels: tuple[Any, ...] = ()
+
+
+class Design(NamedTuple):
+    matrix: Floats
+    offset: Floats
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed formula. Once used on training data, it holds the training levels and bases."""
+
+    text: str
+    left: str
+    right: str
+    variables: tuple[Variable, ...]
+    context: Mapping[str, Any]
+    spec: Any = None
+
+    @classmethod
+    def parse(cls, text: str, frame: pd.DataFrame, context: Mapping[str, Any]) -> "Formula":
+        if not isinstance(text, str) or text.count("~") < 1:
+            raise ModelError(f"A formula looks like 'log(zinc) ~ sqrt(dist)', not {text!r}.")
+        aliased, uses = _alias_columns(text, tuple(frame.columns), frozenset(context))
+        left, _, right = (side.strip() for side in aliased.partition("~"))
+        if not left or not right:
+            raise ModelError(f"{text!r} needs both sides; 'z ~ 1' has a constant mean.")
+        variables = tuple(
+            use
+            if use.is_factor or use.alias not in right
+            else use._replace(is_factor=tables.is_label(tables.column(frame, use.column)))
+            for use in uses
+        )
+        return cls(text, left, right, variables, dict(context))
+
+    @property
+    def response_name(self) -> str:
+        return self.text.partition("~")[0].strip().strip("`")
+
+    @property
+    def covariates(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if variable.alias in self.right)
+
+    @property
+    def names(self) -> list[str]:
+        """The design's columns, in the user's words."""
+        return [self._unaliased(name) for name in self.spec.column_names if not _is_offset(name)]
+
+    @property
+    def may_mix_rows(self) -> bool:
+        """Whether the right side calls anything but the functions known to work row by row."""
+        return bool(self.context or re.search(r"\.[^\W\d]|\blag\(", self.right))
+
+    def learn_levels(self, frame: pd.DataFrame, rows: Flags) -> "Formula":
+        variables = tuple(
+            variable._replace(levels=tuple(tables.levels_of(frame[variable.column][rows])))
+            if variable.is_factor
+            else variable
+            for variable in self.variables
+        )
+        return replace(self, variables=variables)
+
+    def response(self, inputs: dict[str, Any], index: pd.Index, rows: Flags) -> Floats:
+        scope = {**TRANSFORMS, **_FUNCTIONS, **self.context, **inputs}
+        with self._explained(index, rows):
+            if self.left in inputs:
+                values = inputs[self.left]
+            else:
+                values = stateful_eval(self.left, scope, {}, {}, None)
+            values = np.asarray(values, dtype=np.float64)
+        if values.shape != (rows.sum(),):
+            raise ModelError(f"The left side of {self.text!r} must give one number per row.")
+        _require_finite(values[:, None], [self.response_name], index, rows)
+        return values
+
+    def design(
+        self, inputs: dict[str, Any], index: pd.Index, rows: Flags
+    ) -> tuple["Formula", Design]:
+        """Evaluate the right side on the chosen rows. The first call fixes the bases."""
+        data = pd.DataFrame(inputs, index=pd.RangeIndex(int(rows.sum())), copy=False)
+        with self._explained(index, rows):
+            materializer = PandasMaterializer(data, context={**_FUNCTIONS, **self.context})
+            result = materializer.get_model_matrix(self.spec or _specification(self.right))
+            spec: Any = result.model_spec
+            matrix = np.asarray(result, dtype=np.float64)
+        _require_finite(matrix, [self._unaliased(name) for name in spec.column_names], index, rows)
+        offsets = np.array([_is_offset(name) for name in spec.column_names], dtype=bool)
+        return replace(self, spec=spec), Design(matrix[:, ~offsets], matrix[:, offsets].sum(axis=1))
+
+    def _unaliased(self, text: str) -> str:
+        for variable in self.variables:
+            text = text.replace(variable.alias, str(variable.column))
+        return text
+
+    @contextmanager
+    def _explained(self, index: pd.Index, rows: Flags) -> Iterator[None]:
+        """Turn whatever evaluation raises into an error in the user's words."""
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.simplefilter("error", DataMismatchWarning)
+                yield
+        except MbgeoError:
+            raise
+        except DataMismatchWarning as mismatch:
+            unseen = re.findall(r"\{.*\}", str(mismatch))
+            raise DataError(f"A factor in {self.text!r} has unseen levels: {unseen}.") from None
+        except (FormulaicError, ArithmeticError, TypeError, ValueError, SyntaxError) as error:
+            cause = error.__cause__ or error
+            if isinstance(cause, _OutOfDomain):
+                where = _among(index, rows, cause.rows)
+                raise DataError(
+                    f"{self.text!r} takes {cause.problem} in {where}. Correct or remove them."
+                ) from None
+            reason = self._unaliased(str(error)).partition("\n")[0]
+            raise DataError(f"Cannot evaluate {self.text!r}: {reason}") from error
+
+
+def read(variable: Variable, frame: pd.DataFrame) -> tuple[Any, Flags]:
+    """A variable's values, and which of them are present."""
+    values = tables.column(frame, variable.column)
+    if variable.is_factor:
+        return values, values.notna().to_numpy()
+    numbers = tables.as_numbers(values)
+    return numbers, ~np.isnan(numbers)
+
+
+def select(variable: Variable, values: Any, rows: Flags) -> Any:
+    """The chosen rows of what ``read`` gave, as formulaic takes them."""
+    if not variable.is_factor:
+        return values[rows]
+    codes = tables.level_codes(values[rows], variable.levels)
+    return pd.Categorical.from_codes(codes, categories=pd.Index(variable.levels))
+
+
+def _among(index: pd.Index, rows: Flags, flags: Flags) -> str:
+    everywhere = np.zeros(len(rows), dtype=bool)
+    everywhere[rows] = flags
+    return tables.rows_where(index, everywhere)
+
+
+def _require_finite(matrix: Floats, names: list[str], index: pd.Index, rows: Flags) -> None:
+    if not (finite := np.isfinite(matrix)).all():
+        first = int(finite.all(axis=0).argmin())
+        where = _among(index, rows, ~finite[:, first])
+        raise DataError(f"{names[first]} is infinite or undefined in {where}.")
+
+
+def _is_offset(name: str) -> bool:
+    return name.startswith("offset(")
+
+
+@functools.lru_cache(maxsize=256)
+def _terms(right: str) -> Any:
+    terms = formulaic.Formula(right)
+    if not isinstance(terms, formulaic.SimpleFormula):
+        raise ModelError("The right side of a formula cannot hold '|' or a second '~'.")
+    return terms
+
+
+def _specification(right: str) -> formulaic.ModelSpec:
+    return formulaic.ModelSpec(_terms(right), output="numpy", na_action="ignore")  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=256)
+def _alias_columns(
+    text: str, columns: tuple[Hashable, ...], context: frozenset[str]
+) -> tuple[str, tuple[Variable, ...]]:
+    """Rename the columns in a formula, so that ``dist.m``, ``yield`` and ``C`` all work."""
+    by_name = {str(name): name for name in columns}
+    odd = [name for name in by_name if re.match(r"[^\W\d][^-+*:~^]*$", name)]
+    odd = sorted((name for name in odd if not name.isidentifier()), key=len, reverse=True)
+    token = re.compile(
+        r"""(?P<string>"[^"]*"|'[^']*')|(?P<factor>\b(?:C|factor)\(\s*)?"""
+        r"(?:`(?P<quoted>[^`]*)`|(?<![\w.])(?P<bare>"
+        + "".join(f"{re.escape(name)}(?![\\w.])|" for name in odd)
+        + r"[^\W\d][\w.]*))(?=(?P<next>\s*(?:==|\*\*|.|$)))"
+    )
+    functions = {*TRANSFORMS, *_FUNCTIONS, *context}
+    variables: dict[tuple[str, bool], Variable] = {}
+
+    def rename(match: re.Match[str]) -> str:
+        if match["string"]:
+            return match[0]
+        name, after = match["quoted"] or match["bare"] or "", match["next"].strip()
+        root, dot, method = name.rpartition(".")
+        if match["bare"] and after == "(" and root in by_name:
+            name = root
+        elif match["bare"] and (after in ("(", "=") or name not in by_name):
+            if after == "=" or name.partition(".")[0] in functions or keyword.iskeyword(name):
+                return match[0]
+            if after == "(":
+                raise ModelError(f"Unknown function {name!r}. {suggestion(name, functions)}")
+        else:
+            dot = method = ""
+        if name not in by_name:
+            raise tables.missing_column(columns, name)
+        before = text[: match.start()]
+        in_call = len(re.findall(r"[({]", before)) > len(re.findall(r"[)}]", before))
+        if after in ("**", "^") and "~" in before and not in_call:
+            raise ModelError(f"A bare power is an interaction in a formula: write I({name}**2).")
+        key = name, bool(match["factor"]) and after in (",", ")")
+        variables.setdefault(key, Variable(f"_v{len(variables)}_", by_name[name], key[1]))
+        return f"{match['factor'] or ''}{variables[key].alias}{dot}{method}"
+
+    return token.sub(rename, text).replace("^", "**"), tuple(variables.values())

@@ -1,0 +1,145 @@
+"""Regular grids: making one, and recognising one in a table."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from mbgeo.arrays import Flags, Floats, Ints
+from mbgeo.data import tables
+from mbgeo.data.coordinates import Coordinates, Coords
+from mbgeo.errors import DataError, ModelError, TooLargeError, check_between
+
+MAX_CELLS = 100_000_000
+
+
+def grid(
+    bounds: tables.Table | Sequence[float],
+    spacing: float | Sequence[float] | None = None,
+    *,
+    coords: Coords = None,
+    mask: Any = None,
+) -> pd.DataFrame:
+    """The centres of the cells of a regular grid, as a table to predict on.
+
+    ``bounds`` is ``(xmin, ymin, xmax, ymax)``, likewise in one or three dimensions, or a table
+    whose sites give them. ``spacing`` is one number or one per axis; by default the longest side
+    has 100 cells. ``mask`` keeps the cells within ``"hull"``, the convex hull of the table's sites,
+    or within a polygon: an array of vertices, or a Shapely polygon or multipolygon.
+
+    >>> grid((0, 0, 4, 2), spacing=2)
+         x    y
+    0  1.0  1.0
+    1  3.0  1.0
+    """
+    sites = None
+    if isinstance(bounds, Sequence | np.ndarray):
+        if np.shape(bounds) not in ((2,), (4,), (6,)):
+            raise ModelError("bounds must be (xmin, ymin, xmax, ymax), or a table of sites.")
+        lower, upper = np.asarray(bounds, dtype=float).reshape(2, -1)
+        names: Sequence[Hashable] = [coords] if isinstance(coords, str) else coords or "xyz"
+        names = list(names[: len(lower)] if coords is None else names)
+    else:
+        frame = tables.as_frame(bounds)
+        coordinates = Coordinates.of(frame, coords, "planar")
+        names, sites = list(coordinates.names), coordinates.read(frame)
+        if not len(sites := sites[~np.isnan(sites).any(axis=1)]):
+            raise DataError("The table has no site to take bounds from.")
+        lower, upper = sites.min(axis=0), sites.max(axis=0)
+    if len(names) != len(lower) or not np.all(np.isfinite(upper - lower) & (lower < upper)):
+        raise ModelError(f"The bounds need a minimum below a maximum for each of {names}.")
+
+    steps = per_axis("spacing", (upper - lower).max() / 100 if spacing is None else spacing, names)
+    counts = np.maximum(np.ceil((upper - lower) / steps - 1e-9), 1)
+    if counts.prod() > MAX_CELLS:
+        raise TooLargeError(
+            f"That grid has {counts.prod():.3g} cells, past the limit of {MAX_CELLS:,}. "
+            "Use a wider spacing, in the unit of the coordinates."
+        )
+    axes = [
+        a + step * (np.arange(n) + 0.5) for a, step, n in zip(lower, steps, counts, strict=True)
+    ]
+    cells = np.column_stack(
+        [axis.ravel() for axis in np.meshgrid(*axes[::-1], indexing="ij")][::-1]
+    )
+    if mask is not None:
+        cells = cells[_inside(cells, mask, sites)]
+    return pd.DataFrame(cells, columns=names)
+
+
+def per_axis(name: str, lengths: ArrayLike, axes: Sequence[Hashable]) -> Floats:
+    """One positive length for each axis, from one number or as many as there are axes."""
+    given = np.ravel(lengths).tolist()
+    if len(given) not in (1, len(axes)):
+        raise ModelError(f"{name} must be one number, or one for each of the {len(axes)} axes.")
+    for length in given:
+        check_between(name, length)
+    return np.ones(len(axes)) * given
+
+
+def _inside(cells: Floats, mask: Any, sites: Floats | None) -> Flags:
+    from matplotlib.path import Path
+    from scipy.spatial import ConvexHull, QhullError
+
+    if cells.shape[1] < 2:
+        raise ModelError("A mask needs two coordinates.")
+    if isinstance(mask, str):
+        if mask != "hull" or sites is None:
+            raise ModelError("mask is a polygon, or 'hull' where the bounds are a table of sites.")
+        try:
+            rings = [sites[ConvexHull(sites[:, :2]).vertices, :2]]
+        except QhullError:
+            raise DataError("The sites lie on one line, so their hull has no area.") from None
+    elif hasattr(mask, "geom_type"):
+        polygons = getattr(mask, "geoms", [mask])
+        rings = [
+            np.array(ring.coords)[:, :2] for p in polygons for ring in (p.exterior, *p.interiors)
+        ]
+    else:
+        rings = [np.asarray(mask, dtype=float)]
+        if rings[0].ndim != 2 or rings[0].shape[1] != 2 or len(rings[0]) < 3:
+            raise ModelError("A polygon is an array of at least three (x, y) vertices.")
+    return np.logical_xor.reduce([Path(ring).contains_points(cells[:, :2]) for ring in rings])
+
+
+class Lattice(NamedTuple):
+    """The evenly spaced axes that some points lie on, and each point's cell."""
+
+    axes: list[Floats]
+    cells: tuple[Ints, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis) for axis in self.axes)
+
+    @property
+    def steps(self) -> Floats:
+        return np.array(
+            [np.ptp(axis) / (len(axis) - 1) if len(axis) > 1 else 1 for axis in self.axes]
+        )
+
+
+def find_lattice(points: Floats, tolerance: float = 1e-3) -> Lattice | None:
+    """The regular grid that the points fill a twentieth of or more, one to a cell, if any."""
+    axes, cells = [], []
+    for values in points.T:
+        distinct = np.unique(values)
+        if not len(distinct) or np.isnan(distinct[-1]):
+            return None
+        gaps = np.diff(distinct)
+        count = round(np.ptp(distinct) / gaps[gaps < 1.5 * gaps.min()].mean()) if len(gaps) else 0
+        if count > 20 * len(points):
+            return None
+        position = (values - distinct[0]) / (np.ptp(distinct) or 1) * count
+        if np.abs(position - position.round()).max() > tolerance:
+            return None
+        axes.append(np.linspace(distinct[0], distinct[-1], count + 1))
+        cells.append(position.round().astype(np.intp))
+        axes[-1][cells[-1]] = values
+    lattice = Lattice(axes, tuple(cells))
+    if np.prod(lattice.shape, dtype=float) > 20 * len(points):
+        return None
+    occupied = np.bincount(np.ravel_multi_index(lattice.cells, lattice.shape))
+    return lattice if occupied.max() == 1 else None

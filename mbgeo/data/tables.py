@@ -1,0 +1,137 @@
+"""Checked columns from the tables that users pass in."""
+
+import numbers
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Flags, Floats, Ints
+from mbgeo.errors import DataError, listing, suggestion
+
+# A pandas DataFrame, a dict of columns, or an xarray grid.
+Table: TypeAlias = Any
+
+_STARTS_AS_NUMBER = re.compile(r"\s*[<>≤≥=~(€$£]*\s*[-+−]?[.,]?\d")
+
+
+def is_grid(table: Table) -> bool:
+    return type(table).__module__.startswith("xarray")
+
+
+def as_frame(table: Table) -> pd.DataFrame:
+    """A DataFrame view of a table. A grid gives a row per cell, with the last dimension fastest."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if is_grid(table):
+        if not isinstance(table, Mapping):
+            table = table.to_dataset(name=table.name or "_values")
+        return table.to_dataframe(dim_order=list(table.sizes)).reset_index()
+    if isinstance(table, Mapping):
+        return pd.DataFrame(dict(table))
+    raise DataError(
+        f"Expected a pandas DataFrame, a dict of columns or an xarray grid, not "
+        f"{type(table).__name__}."
+    )
+
+
+def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
+    if name not in frame.columns:
+        raise missing_column(frame.columns, name)
+    values = frame[name]
+    if isinstance(values, pd.DataFrame):
+        raise DataError(f"The table has several columns named {name!r}: rename all but one.")
+    return values
+
+
+def missing_column(columns: Any, name: Hashable) -> DataError:
+    if len(columns) == 1 and re.search(r"[;\t]", str(columns[0])):
+        hint = f"Its only column is {columns[0]!r}: read the file with the right sep=."
+    else:
+        hint = suggestion(name, columns)
+    return DataError(f"The table has no column {name!r}. {hint}")
+
+
+def rows_where(index: pd.Index, flags: Flags) -> str:
+    """Rows for a message: by label, or by position where labels repeat."""
+    if index.is_unique:
+        return f"rows {listing(index[flags].tolist())}"
+    return f"the rows at positions {listing(np.flatnonzero(flags).tolist())}"
+
+
+def is_numeric(values: pd.Series) -> bool:
+    if values.dtype.kind in "fiub":
+        return True
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return False
+    kinds = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+    return pd.api.types.infer_dtype(values, skipna=True) in kinds or bool(values.isna().all())
+
+
+def is_label(values: pd.Series) -> bool:
+    """Whether a column names categories, rather than holding numbers that were read as text."""
+    if is_numeric(values) or values.dtype.kind in "mM":
+        return False
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return True
+    distinct = values.dropna().unique()
+    return 2 * sum(bool(_STARTS_AS_NUMBER.match(str(cell))) for cell in distinct) < len(distinct)
+
+
+def as_numbers(values: pd.Series) -> Floats:
+    """A float64 copy of a column, with NaN in its gaps."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
+    if not is_numeric(values):
+        raise _text_error(values)
+    result = values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    if np.isinf(result).any():
+        rows = rows_where(values.index, np.isinf(result))
+        raise DataError(f"Column {values.name!r} is infinite in {rows}. Correct or remove them.")
+    return result
+
+
+def _text_error(values: pd.Series) -> DataError:
+    if values.dtype.kind in "mM":
+        return DataError(f"Column {values.name!r} holds times. Convert them to numbers first.")
+    given = values.notna().to_numpy()
+    bad = given & pd.to_numeric(values.astype(object), errors="coerce").isna().to_numpy()
+    bad = bad if bad.any() else given
+    return DataError(
+        f"Column {values.name!r} should hold numbers but has text: "
+        f"{listing(values[bad].unique(), 5)} in {rows_where(values.index, bad)}. Convert it "
+        "(see decimal= and na_values= of pandas.read_csv), or, if it names categories, write "
+        f"C({values.name}) in the formula."
+    )
+
+
+def level_name(level: Any) -> str:
+    """One spelling for each level, so that 1, 1.0 and "1" are the same."""
+    if isinstance(level, numbers.Real) and not isinstance(level, bool) and level % 1 == 0:
+        return str(int(level))  # type: ignore[call-overload]
+    return str(level)
+
+
+def levels_of(values: pd.Series) -> list[Any]:
+    """The levels that occur, in a categorical's own order or else sorted."""
+    present = values.dropna()
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        found = present.cat.remove_unused_categories().cat.categories.tolist()
+    else:
+        found = sorted(present.unique().tolist(), key=lambda level: (isinstance(level, str), level))
+    whole = [int(v) if isinstance(v, float) and v.is_integer() else v for v in found]
+    return list({level_name(level): level for level in whole}.values())
+
+
+def level_codes(values: pd.Series, levels: Sequence[Any]) -> Ints:
+    """Each cell's position among ``levels``, or -1 in a gap."""
+    position = {level_name(level): code for code, level in enumerate(levels)}
+    codes, seen = pd.factorize(values)
+    if unseen := [level_name(level) for level in seen if level_name(level) not in position]:
+        raise DataError(
+            f"Column {values.name!r} has levels that the fit has not seen: {listing(unseen)}. "
+            f"It knows {listing(position)}. Recode those rows, or set them to missing."
+        )
+    return np.array([position[level_name(level)] for level in seen] + [-1])[codes]

@@ -1,0 +1,1 @@
+"""How observations relate to the field."""

@@ -1,0 +1,61 @@
+"""The response and the trend, as the columns that solvers work on."""
+
+from dataclasses import dataclass, field, replace
+
+import jax
+import numpy as np
+
+from mbgeo.arrays import Array, Floats, namespace
+from mbgeo.families import boxcox
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Response:
+    """Observed values, with the basis of their trend. Rows of zeros may pad the arrays.
+
+    ``observed`` is ``(rows, replicates)``, and holds logs where the model has a transform.
+    ``offset`` is the known part of the trend, plus whatever was taken out to centre the values.
+    """
+
+    design: Array
+    observed: Array
+    offset: Array
+    count: int
+    log_pivot: float = 0.0
+    # log|det| of the map from the basis to the user's columns, for REML's constant.
+    log_volume: float = 0.0
+    transformed: bool = field(default=False, metadata={"static": True})
+
+    @property
+    def rank(self) -> int:
+        return self.design.shape[1]
+
+    def latent(self, values: Array) -> Array:
+        """The values on the scale where they are Gaussian, given the parameter vector."""
+        if not self.transformed:
+            return self.observed - self.offset[:, None]
+        return boxcox.forward(self.observed, values[-1], self.log_pivot) - self.offset[:, None]
+
+    def columns(self, values: Array) -> Array:
+        latent = self.latent(values)
+        return namespace(latent).concatenate([self.design, latent], axis=1)
+
+    def log_jacobian(self, exponent: Array, *, scale_free: bool = False) -> Array:
+        """The transform's part of the log density, for each replicate.
+
+        With the trend integrated out and λ free, the flat prior on the coefficients must follow
+        the scale of the transformed data, or λ would depend on their unit: ``scale_free``.
+        """
+        total = self.observed.sum(axis=0)
+        return (exponent - 1) * total - scale_free * exponent * self.rank * total / self.count
+
+    def replicate(self, index: int) -> "Response":
+        if self.observed.shape[1] == 1:
+            return self
+        return replace(self, observed=self.observed[:, index : index + 1])
+
+    def residuals(self, values: Floats) -> Floats:
+        """The residuals of ordinary least squares, without padding."""
+        design, latent = self.design[: self.count], self.latent(values)[: self.count]
+        return latent - design @ np.linalg.solve(design.T @ design, design.T @ latent)

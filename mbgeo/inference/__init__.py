@@ -1,0 +1,1 @@
+"""Objectives, the optimiser, profiles, priors and NUTS."""

@@ -1,0 +1,116 @@
+"""The likelihood with the coefficients integrated out, and their exact draws afterwards.
+
+For each parameter vector, both depend on the data through one short *digest*:
+``log|K| + log|X'K⁻¹X|``, the log of the residual sum of squares, the GLS coefficients, and a root
+of their covariance.
+"""
+
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mbgeo.arrays import Array, Floats, namespace
+from mbgeo.families.response import Response
+from mbgeo.inference.likelihood import gaussian_log_density, linearise, moments
+from mbgeo.progress import tracked
+from mbgeo.solvers.base import Moments, Solver
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Collapsed:
+    """``prior_rows`` holds normal priors on coefficients as observations of variance 1."""
+
+    solver: Solver
+    response: Response
+    prior_rows: Array
+    free: tuple[int, ...] = field(metadata={"static": True})
+
+    @property
+    def needed(self) -> slice:
+        """The part of a digest that the density reads."""
+        return slice(None) if len(self.prior_rows) else slice(2)
+
+    def digests(self, values: Floats) -> Floats:
+        """Digests of many parameter vectors; NaN where K is singular."""
+        found = [moments(self.solver, self.response, row) for row in tracked(values, "Likelihoods")]
+        logdet, gram = map(np.array, zip(*found, strict=True))
+        singular = ~np.isfinite(logdet)
+        singular[~singular] = np.linalg.eigvalsh(_correlation(gram[~singular]))[:, 0] < 1e-14
+        gram[singular] = np.eye(gram.shape[-1])
+        return np.where(singular[:, None], np.nan, _digest(Moments(logdet, gram)))
+
+    def traced_digest(self, values: Array) -> Array:
+        """A digest that plain autodiff can differentiate to any order."""
+        return _digest(moments(self.solver, self.response, values))
+
+    def fast_digest(self, values: Array) -> Array:
+        """A digest whose first derivative, and no other, comes from the solver's closed form."""
+        here = jax.lax.stop_gradient(values)
+        exact, slopes, _ = linearise(self.solver, self.response, here, self.free)
+        step = (values - here)[np.array(self.free)]
+        return _digest(jax.tree.map(lambda at, by: at + jnp.tensordot(step, by, 1), exact, slopes))
+
+    def rescaled(self, digest: Array, scale: Array) -> Array:
+        """The digest after every variance is multiplied by ``scale``."""
+        xp, rank = namespace(digest, scale), self.response.rank
+        entry, scale = np.arange(digest.shape[-1]), scale[..., None]
+        shift = (entry == 0) * (self.response.count - rank) - 1.0 * (entry == 1)
+        return xp.where(entry < 2 + rank, digest + shift * xp.log(scale), digest * xp.sqrt(scale))
+
+    def log_density(self, values: Array, digest: Array) -> Array:
+        xp, response = namespace(values, digest), self.response
+        logdet = digest[..., 0] + 2 * response.log_volume
+        total = gaussian_log_density(logdet, xp.exp(digest[..., 1]), response.count - response.rank)
+        if response.transformed:
+            scale_free = values.shape[-1] - 1 in self.free
+            total += response.log_jacobian(values[..., -1:], scale_free=scale_free)[..., 0]
+        if len(self.prior_rows):
+            estimate, root = self.unpack(digest)
+            misfit, covariance = self._prior_misfit(estimate, root)
+            squares = (misfit * xp.linalg.solve(covariance, misfit[..., None])[..., 0]).sum(axis=-1)
+            total += gaussian_log_density(
+                xp.linalg.slogdet(covariance)[1], squares, misfit.shape[-1]
+            )
+        return total
+
+    def unpack(self, digest: Array) -> tuple[Array, Array]:
+        rank = self.response.rank
+        return digest[..., 2 : 2 + rank], digest[..., 2 + rank :].reshape(
+            *digest.shape[:-1], rank, rank
+        )
+
+    def _prior_misfit(self, coefficients: Array, root: Array) -> tuple[Array, Array]:
+        """How far coefficients are from their priors, and that misfit's covariance."""
+        design, wanted = self.prior_rows[:, :-1], self.prior_rows[:, -1]
+        loading = design @ root
+        return wanted - coefficients @ design.T, np.eye(len(design)) + loading @ loading.mT
+
+    def draw_coefficients(self, digests: Floats, rng: np.random.Generator) -> Floats:
+        """One draw for each digest: under flat priors first, then conditioned on the normal ones."""
+        estimate, root = self.unpack(digests)
+        draws = estimate + (root @ rng.standard_normal((*estimate.shape, 1)))[..., 0]
+        misfit, covariance = self._prior_misfit(draws, root)
+        pull = np.linalg.solve(covariance, (misfit + rng.standard_normal(misfit.shape))[..., None])
+        return draws + (root @ root.mT @ self.prior_rows[:, :-1].T @ pull)[..., 0]
+
+
+def _correlation(gram: Floats) -> Floats:
+    size = np.sqrt(gram.diagonal(0, -2, -1))
+    return gram / size[..., None] / size[..., None, :]
+
+
+def _digest(found: Moments) -> Array:
+    xp = namespace(found.gram)
+    factor = xp.linalg.cholesky(found.gram)
+    logs = 2 * xp.log(xp.diagonal(factor, 0, -2, -1))
+    root = xp.linalg.inv(factor[..., :-1, :-1]).mT
+    parts = [
+        (found.logdet + logs[..., :-1].sum(axis=-1))[..., None],
+        logs[..., -1:],
+        (root * factor[..., -1:, :-1]).sum(axis=-1),
+        root.reshape(*root.shape[:-2], root.shape[-1] ** 2),
+    ]
+    return xp.concatenate(parts, axis=-1)

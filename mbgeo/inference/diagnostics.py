@@ -1,0 +1,27 @@
+"""Rank-normalised convergence diagnostics, without the second that importing ArviZ takes."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from mbgeo.arrays import Floats
+
+HIGHEST_R_HAT = 1.01
+LOWEST_ESS_PER_CHAIN = 100
+
+
+def convergence(draws: Floats) -> tuple[Floats, Floats]:
+    """The bulk ESS and the R-hat of each column of ``(chains, draws, columns)``."""
+    from numpyro import diagnostics
+
+    half = draws.shape[1] // 2
+    split = np.concatenate([draws[:, :half], draws[:, -half:]])
+    bulk = _normal_scores(split)
+    folded = _normal_scores(np.abs(split - np.median(split, axis=(0, 1))))
+    r_hat = np.maximum(diagnostics.gelman_rubin(bulk), diagnostics.gelman_rubin(folded))
+    return np.asarray(diagnostics.effective_sample_size(bulk)), r_hat
+
+
+def _normal_scores(draws: Floats) -> Floats:
+    flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)
+    ranks = flat.argsort(axis=0, kind="stable").argsort(axis=0) + 1
+    return ndtri((ranks - 3 / 8) / (len(flat) + 1 / 4)).reshape(draws.shape)

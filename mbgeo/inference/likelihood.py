@@ -1,0 +1,174 @@
+"""The Gaussian log-likelihood, full or restricted, as a function of a solver's moments."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mbgeo.arrays import Array, Floats, Ints, namespace
+from mbgeo.families.response import Response
+from mbgeo.inference.optimiser import Quadratic
+from mbgeo.kernels.process import Process
+from mbgeo.solvers.base import Linearisation, Moments, Solver, residual_weights
+
+LOG_2PI = math.log(2 * math.pi)
+
+
+class Regression(NamedTuple):
+    """Generalised least squares of each response on the trend. Leading axes are a batch."""
+
+    coefficients: Floats  # (..., rank, responses)
+    covariance: Floats
+    squares: Floats  # r'K⁻¹r for each response
+    logdet: Floats  # log|X'K⁻¹X|
+
+    @classmethod
+    def of(cls, trend_rows: Floats, squares: Floats) -> "Regression":
+        """From the trend's rows of the Gram matrix, and each response's ``y'K⁻¹y``."""
+        information, cross = np.split(trend_rows, [trend_rows.shape[-2]], axis=-1)
+        covariance = np.linalg.inv(information)
+        coefficients = covariance @ cross
+        squares = squares - (cross * coefficients).sum(axis=-2)
+        return cls(coefficients, covariance, squares, np.linalg.slogdet(information)[1])
+
+
+def gaussian_log_density(logdet: Array, squares: Array, count: Array) -> Array:
+    return -(count * LOG_2PI + logdet + squares) / 2
+
+
+def moments(solver: Solver, response: Response, values: Array) -> Moments:
+    """``log|K|`` and the Gram matrix of the trend and the response."""
+    logdet, whitened = solver.whiten(values, response.columns(values))
+    whitened = namespace(values).asarray(whitened)
+    return Moments(namespace(values).asarray(logdet), whitened.T @ whitened)
+
+
+def linearise(
+    solver: Solver, response: Response, values: Array, free: tuple[int, ...]
+) -> Linearisation:
+    """``solver.linearise``, extended to a free Box-Cox exponent."""
+    if response.transformed and len(values) - 1 in free:
+        return _linearise_transformed(solver, response, values, free)
+    return solver.linearise(values, response.columns(values), response.rank, free)
+
+
+@partial(jax.jit, static_argnames="free")
+def _linearise_transformed(
+    solver: Solver, response: Response, values: Array, free: tuple[int, ...]
+) -> Linearisation:
+    """The derivative of the response in λ rides along as one more column."""
+    rank = response.rank
+    latent, change = jax.jvp(response.latent, (values,), (jnp.ones_like(values),))
+    columns = jnp.concatenate([response.design, latent, change], axis=1)
+    (logdet, gram), slopes, information = solver.linearise(values, columns, rank, free[:-1])
+    half = jnp.zeros((rank + 1, rank + 1)).at[rank].set(gram[-1, :-1])
+    order = np.r_[:rank, rank + 1, rank]
+    residual = residual_weights(gram, rank)
+    changed = residual_weights(gram[order][:, order], rank)[order]
+    cross = slopes.gram @ residual @ changed
+    own = 2 * changed @ gram @ changed
+    return Linearisation(
+        Moments(logdet, gram[:-1, :-1]),
+        Moments(
+            jnp.append(slopes.logdet, 0),
+            jnp.concatenate([slopes.gram[:, :-1, :-1], (half + half.T)[None]]),
+        ),
+        jnp.block([[information, cross[:, None]], [cross[None], own[None, None]]]),
+    )
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Minus the log-likelihood of each replicate, with the coefficients at their optimum.
+
+    Where ``profiled``, the overall scale of the variances is at its optimum too.
+    """
+
+    process: Process
+    solver: Solver
+    response: Response
+    restricted: bool
+    profiled: bool = False
+
+    tolerance = 1e-4
+
+    @property
+    def replicates(self) -> int:
+        return self.response.observed.shape[1]
+
+    @property
+    def _count(self) -> int:
+        return self.response.count - self.restricted * self.response.rank
+
+    @property
+    def _has_free_exponent(self) -> bool:
+        return self.response.transformed and self.process.slots[-1].is_free
+
+    def profiling(self, scalable: bool) -> "Likelihood":
+        return replace(self, profiled=scalable and not self.solver.noise.any())
+
+    def _log_jacobian(self, exponent: Floats) -> Floats:
+        scale_free = self.restricted and self._has_free_exponent
+        return self.response.log_jacobian(exponent, scale_free=scale_free)
+
+    def _value(
+        self, logdet: Floats, trend_logdet: Floats, squares: Floats
+    ) -> tuple[Floats, Floats]:
+        """Minus the log density of the transformed data, and the factor on the variances."""
+        if self.restricted:
+            logdet = logdet + trend_logdet + 2 * self.response.log_volume
+        scale = squares / self._count if self.profiled else np.ones_like(squares)
+        logdet = logdet + self._count * np.log(np.where(scale > 0, scale, np.nan))
+        return -gaussian_log_density(logdet, squares / scale, self._count), scale
+
+    def scan(self, candidates: Floats, replicate: int | None = None) -> tuple[Floats, Floats]:
+        """Values and variance factors, by candidate and replicate, without derivatives."""
+        response = self.response if replicate is None else self.response.replicate(replicate)
+        rank, found = response.rank, []
+        for values in candidates:
+            logdet, whitened = map(np.asarray, self.solver.whiten(values, response.columns(values)))
+            squares = np.einsum("ij,ij->j", whitened[:, rank:], whitened[:, rank:])
+            found.append((logdet, whitened[:, :rank].T @ whitened, squares))
+        logdet, cross, squares = map(np.array, zip(*found, strict=True))
+        cross[np.isnan(logdet)] = np.eye(*cross.shape[1:])
+        fit = Regression.of(cross, squares)
+        value, scale = self._value(logdet[:, None], fit.logdet[:, None], fit.squares)
+        if response.transformed:
+            jacobian = self._log_jacobian(candidates[:, -1:])
+            value -= jacobian if replicate is None else jacobian[:, [replicate]]
+        return np.where(np.isnan(value), np.inf, value), scale
+
+    def evaluate(self, values: Floats, replicates: Ints) -> Quadratic:
+        """Derivatives are in the free parameters, on their natural scale."""
+        found = [
+            linearise(self.solver, self.response.replicate(replicate), row, self.process.free)
+            for row, replicate in zip(values, replicates, strict=True)
+        ]
+        logdet, gram, logdet_slopes, gram_slopes, information = (
+            np.array([np.asarray(part) for part in parts])
+            for parts in zip(*((*f.moments, *f.slopes, f.information) for f in found), strict=True)
+        )
+        rank = self.response.rank
+        gram[np.isnan(logdet)] = np.eye(rank + 1)
+        fit = Regression.of(gram[:, :rank], gram[:, rank, rank:])
+        weights = np.concatenate([-fit.coefficients[..., 0], np.ones((len(values), 1))], axis=1)
+        square_slopes = np.einsum("bi,bkij,bj->bk", weights, gram_slopes, weights)
+        if self.restricted:
+            logdet_slopes += np.einsum("bij,bkij->bk", fit.covariance, gram_slopes[..., :-1, :-1])
+        value, scale = self._value(logdet, fit.logdet, fit.squares[:, 0])
+        gradient = (logdet_slopes + square_slopes / scale[:, None]) / 2
+        if self.profiled:
+            outer = square_slopes[:, :, None] * square_slopes[:, None, :]
+            information = (information - outer / (2 * fit.squares[..., None])) / scale[
+                :, None, None
+            ]
+        if self.response.transformed:
+            at_zero, at_one = self._log_jacobian(np.array([[0.0], [1.0]]))[:, replicates]
+            value -= at_zero + values[:, -1] * (at_one - at_zero)
+            if self._has_free_exponent:
+                gradient[:, -1] -= at_one - at_zero
+        return Quadratic(value, gradient, information)

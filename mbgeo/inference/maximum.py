@@ -1,0 +1,86 @@
+"""Maximum likelihood, full or restricted."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mbgeo.arrays import Flags, Floats
+from mbgeo.inference import search
+from mbgeo.inference.likelihood import Likelihood
+from mbgeo.inference.optimiser import Optimum
+from mbgeo.inference.search import Effort
+from mbgeo.inference.space import Space
+from mbgeo.solvers.choice import pilot
+
+_NEARBY = 0.4  # in log range: how far a pilot's optimum may lie from the best peak
+
+
+class Estimates(NamedTuple):
+    """For each replicate: the parameter vector, the objective there, and whether it converged."""
+
+    values: Floats
+    objective: Floats
+    converged: Flags
+
+
+def maximise(likelihood: Likelihood, space: Space) -> Estimates:
+    """The global optimum for each replicate."""
+    likelihood = likelihood.profiling(space.is_scalable)
+    return _scaled(likelihood, space, _search(likelihood, space))
+
+
+def survey(likelihood: Likelihood, space: Space) -> Floats:
+    """Parameter vectors near the global optimum, as cheaply as they can be had."""
+    return maximise(_cheaper(likelihood, space) or likelihood, space).values
+
+
+def refine(
+    likelihood: Likelihood, space: Space, starts: Floats, *, sweep: bool = False
+) -> Estimates:
+    """The optimum from one start for each replicate; with ``sweep``, the best of its neighbours."""
+    likelihood = likelihood.profiling(space.is_scalable)
+    best = search.descend(likelihood, space, space.point(starts), np.arange(len(starts)))
+    if sweep:
+        best = search.sweep_ranges(likelihood, space, best, _NEARBY)
+    return _scaled(likelihood, space, best)
+
+
+def _cheaper(likelihood: Likelihood, space: Space) -> Likelihood | None:
+    solver, response = pilot(likelihood.solver, space.process, space.neutral), likelihood.response
+    if solver is None:
+        return None
+    if response.rank > 1:  # a sample of the rows may miss a rare factor level
+        rough = replace(solver, noise=solver.noise + 1)
+        whitened = np.asarray(rough.whiten(space.neutral, response.columns(space.neutral))[1])
+        sizes, directions = np.linalg.eigh(
+            (whitened.T @ whitened)[: response.rank, : response.rank]
+        )
+        response = replace(
+            response, design=response.design @ directions[:, sizes > 1e-12 * sizes[-1]]
+        )
+    return replace(likelihood, solver=solver, response=response)
+
+
+def _search(likelihood: Likelihood, space: Space) -> Optimum:
+    everyone, dimension = np.arange(likelihood.replicates), len(space.free)
+    if cheaper := _cheaper(likelihood, space):
+        best = search.descend(likelihood, space, _search(cheaper, space).point, everyone)
+        if np.isfinite(best.value).all():
+            return search.sweep_ranges(likelihood, space, best, _NEARBY)
+    thorough = Effort(candidates=16 * dimension, descents=1 + dimension)
+    if search.has_several_peaks(space):
+        best = search.explore(likelihood, space, thorough, everyone, None)
+        return search.sweep_ranges(likelihood, space, best, np.inf)
+    best = search.explore(likelihood, space, Effort(2 * dimension, 1), everyone, None)
+    if (doubtful := search.is_doubtful(space, best)).any():
+        best = search.explore(likelihood, space, thorough, everyone[doubtful], best)
+    return best
+
+
+def _scaled(likelihood: Likelihood, space: Space, best: Optimum) -> Estimates:
+    """Evaluate the final points, and give their variances the optimal overall scale."""
+    values = space.values(best.point)
+    found = [likelihood.scan(row[None], replicate) for replicate, row in enumerate(values)]
+    objective, factors = np.array(found)[:, :, 0, 0].T
+    return Estimates(space.rescaled(values, factors), objective, best.converged)

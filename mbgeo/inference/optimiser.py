@@ -1,0 +1,124 @@
+"""A bounded Newton-type minimiser for a batch of small problems.
+
+Each objective brings a positive semi-definite stand-in for its Hessian: average information for
+a likelihood, Gauss-Newton for least squares. That converges in a handful of costly evaluations.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mbgeo.arrays import Flags, Floats, Ints
+
+_LONGEST_STEP = 2.0  # coordinates are logs, so a step changes a parameter by at most e²
+_LOCAL_STEP = 0.4  # within this, curvature learnt from gradients beats the stand-in
+_MOST_EVALUATIONS = 200
+
+
+class Quadratic(NamedTuple):
+    """Values, gradients and curvatures at a batch of points. NaN marks a point as infeasible."""
+
+    value: Floats
+    gradient: Floats
+    curvature: Floats
+
+
+class Optimum(NamedTuple):
+    point: Floats
+    value: Floats
+    curvature: Floats
+    converged: Flags
+
+
+# Takes points, and the position of each in the batch.
+Evaluate: TypeAlias = Callable[[Floats, Ints], Quadratic]
+
+
+def minimise(
+    evaluate: Evaluate, starts: Floats, lower: Floats, upper: Floats, tolerance: float
+) -> Optimum:
+    """Descend until the next step promises less than ``tolerance``, and take that step too."""
+    point = np.clip(starts, lower, upper)
+    value, gradient, curvature = evaluate(point, np.arange(len(point)))
+    active = np.flatnonzero(np.isfinite(value))
+    converged, length = np.zeros(len(point), dtype=bool), np.ones(len(point))
+    for _ in range(_MOST_EVALUATIONS):
+        here, slope, bend = point[active], gradient[active], curvature[active]
+        room = np.maximum(lower - here, -_LONGEST_STEP), np.minimum(upper - here, _LONGEST_STEP)
+        step = _bounded_step(slope, bend, *room)
+        gain = -np.vecdot(step, slope + _times(bend, step) / 2)
+
+        # A long step on a flat objective is not trusted unseen, and ends nowhere in particular.
+        short = np.abs(step).max(axis=1, initial=0) < _LOCAL_STEP
+        arrived = gain < np.where(short, tolerance, tolerance / 100)
+        stuck = length[active] < 1e-4
+        if (done := arrived | stuck).any():
+            last = arrived & short
+            point[active[last]] = np.clip(here[last] + step[last], lower, upper)
+            value[active[last]] -= gain[last]
+            converged[active[done]] = gain[done] < 100 * tolerance
+            active, here, slope, bend, step = (a[~done] for a in (active, here, slope, bend, step))
+        if not len(active):
+            break
+
+        step *= length[active, None]
+        trial = np.clip(here + step, lower, upper)
+        found = evaluate(trial, active)
+        rise, descent = found.value - value[active], np.vecdot(step, slope)
+        better = rise <= 1e-4 * descent
+        with np.errstate(all="ignore"):
+            shrink = np.fmax(np.minimum(descent / (2 * (descent - rise)), 0.5), 0.2)
+            learnt = _secant_update(bend, found.curvature, step, found.gradient - slope)
+        length[active] = np.minimum(length[active] * np.where(better, 5, shrink), 1)
+        moved = active[better]
+        point[moved], value[moved] = trial[better], found.value[better]
+        gradient[moved], curvature[moved] = found.gradient[better], learnt[better]
+    return Optimum(point, np.where(np.isfinite(value), value, np.inf), curvature, converged)
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    return np.vecdot(matrices, vectors[:, None, :])
+
+
+def _secant_update(old: Floats, fresh: Floats, step: Floats, change: Floats) -> Floats:
+    """The fresh curvature, corrected by BFGS for what a short step has shown."""
+    size = np.abs(step).max(axis=1)[:, None, None]
+    base = np.where(size < _LOCAL_STEP / 8, old, fresh)
+    expected = _times(base, step)
+    seen, supposed = np.vecdot(step, change), np.vecdot(step, expected)
+    # Powell's damping keeps the result positive where the objective is not convex.
+    weight = np.where(seen < 0.2 * supposed, 0.8 * supposed / (supposed - seen), 1)[:, None]
+    change = weight * change + (1 - weight) * expected
+    updated = base + _outer(change, np.vecdot(step, change)) - _outer(expected, supposed)
+    return np.where((size < _LOCAL_STEP) & (supposed > 0)[:, None, None], updated, fresh)
+
+
+def _outer(vectors: Floats, divisors: Floats) -> Floats:
+    return vectors[:, :, None] * (vectors / divisors[:, None])[:, None, :]
+
+
+def regularised(curvature: Floats) -> Floats:
+    """Make curvatures invertible, so that flat directions get the shortest step."""
+    identity = np.eye(curvature.shape[-1])
+    return curvature + identity * (1e-9 * np.abs(curvature) + 1e-8)
+
+
+def _bounded_step(gradient: Floats, curvature: Floats, low: Floats, high: Floats) -> Floats:
+    """Descend the quadratic model within a box, pinning each coordinate that meets a wall."""
+    identity, curvature = np.eye(gradient.shape[1]), regularised(curvature)
+    step, slope = np.zeros_like(gradient), gradient
+    loose = np.where(gradient > 0, low < 0, high > 0)
+    for _ in range(len(identity)):
+        system = np.where(loose[:, :, None] & loose[:, None, :], curvature, identity)
+        move = np.linalg.solve(system, (loose * -slope)[..., None])[..., 0]
+        target = step + move
+        if ((target >= low) & (target <= high)).all():
+            return target
+        space = np.where(move > 0, high, low) - step
+        reach = np.divide(space, move, out=np.full_like(move, np.inf), where=move != 0)
+        fraction = np.clip(reach.min(axis=1, keepdims=True), 0, 1)
+        loose &= reach > fraction
+        step = np.clip(step + fraction * move, low, high)
+        slope = gradient + _times(curvature, step)
+    return step

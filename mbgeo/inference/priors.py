@@ -1,0 +1,213 @@
+"""The joint prior of the free parameters, on the unbounded scale where NUTS moves."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import special
+
+from mbgeo.arrays import Array, Floats, chunks, namespace, pad
+from mbgeo.errors import ModelError
+from mbgeo.inference.space import Ellipse, Space, ellipses, from_log_metric
+from mbgeo.kernels.parameters import Kind
+
+_LOG_METRIC_SD = 0.7
+_BATCH = 512
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Prior:
+    """Independent distributions, each cut to an interval, for the draws behind the parameters.
+
+    Under default priors, as in ``Space``, an anisotropy is drawn as its log metric and a variance
+    in a unit that follows any free exponent. A user's prior is on the parameter itself.
+    """
+
+    distributions: tuple[Any, ...]
+    lower: Array
+    upper: Array
+    couplings: Array
+    typical: Array
+    free: tuple[int, ...] = field(metadata={"static": True})
+    bounded: tuple[tuple[bool, bool], ...] = field(metadata={"static": True})
+    ellipses: tuple[Ellipse, ...] = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, space: Space, near: Floats) -> "Prior":
+        """``near`` is a rough estimate, which puts the seam of a lone angle out of the way."""
+        import numpyro.distributions as dist
+
+        process = space.process
+        own = [slot.setting.prior is not None or slot.setting.is_bounded for slot in space.slots]
+        metrics = ellipses(process, set(space.free[own].tolist()))
+        in_metric = {k for ellipse in metrics for k in (ellipse.angle, ellipse.ratio)}
+        distributions, limits = [], []
+        for k, slot in enumerate(space.slots):
+            if k in in_metric:
+                distribution, lower, upper = dist.Normal(0.0, _LOG_METRIC_SD), -np.inf, np.inf
+            else:
+                distribution = slot.setting.prior or _default(space, k, near[space.free[k]])
+                lower, upper = _overlap(
+                    slot.role.valid, slot.setting.within(-np.inf, np.inf), _support(distribution)
+                )
+            if not lower < upper:
+                raise ModelError(f"The prior of {slot.name} has no mass on its valid values.")
+            distributions.append(distribution)
+            limits.append((lower, upper))
+        return cls(
+            tuple(distributions),
+            *np.array(limits, dtype=float).reshape(-1, 2).T,
+            np.where(np.array(own, dtype=bool)[:, None], 0, space.couplings),
+            space.typical,
+            process.free,
+            tuple((bool(np.isfinite(a)), bool(np.isfinite(b))) for a, b in limits),
+            tuple(metrics),
+        )
+
+    def transform(self, point: Array) -> tuple[Array, Array]:
+        """The parameter vector at an unbounded point, and the point's log density."""
+        draws, density = [], 0.0
+        for k, (distribution, bounded) in enumerate(
+            zip(self.distributions, self.bounded, strict=True)
+        ):
+            z, lower, upper = point[k], self.lower[k], self.upper[k]
+            if all(bounded):
+                draw = lower + (upper - lower) * jax.nn.sigmoid(z)
+                density += jnp.log(upper - lower) - jax.nn.softplus(z) - jax.nn.softplus(-z)
+            elif any(bounded):
+                draw = lower + jnp.exp(z) if bounded[0] else upper - jnp.exp(z)
+                density += z
+            else:
+                draw = z
+            density += distribution.log_prob(draw)
+            draws.append(draw)
+        return self._assemble(draws), density
+
+    def transform_all(self, points: Floats) -> tuple[Floats, Floats]:
+        parts = [
+            _transform_all(self, pad(points[rows], _BATCH)) for rows in chunks(len(points), _BATCH)
+        ]
+        values, density = (np.concatenate(part)[: len(points)] for part in zip(*parts, strict=True))
+        return values, density
+
+    def _assemble(self, draws: list[Array]) -> Array:
+        xp = namespace(*draws)
+        for angle, ratio, length in self.ellipses:
+            draws[angle], stretch = from_log_metric(draws[angle], draws[ratio])
+            draws[ratio] = xp.exp(-stretch)
+            if length is not None:
+                draws[length] = draws[length] * xp.exp(stretch / 2)
+        free = xp.stack(draws, axis=-1)
+        free = free * xp.exp((free[..., None, :] * self.couplings).sum(axis=-1))
+        columns = [
+            free[..., self.free.index(index)] if index in self.free else value + 0 * draws[0]
+            for index, value in enumerate(self.typical)
+        ]
+        return xp.stack(columns, axis=-1)
+
+    def point_near(self, values: Floats, units: Floats) -> Floats:
+        """An unbounded point that gives about these values, yet stays clear of every limit."""
+        draws = values[list(self.free)]
+        draws = draws * np.exp(-self.couplings @ draws)
+        for angle, ratio, length in self.ellipses:
+            stretch, turn = np.clip(-np.log(draws[ratio]), 0.01, 3), np.radians(2 * draws[angle])
+            draws[angle], draws[ratio] = stretch * np.cos(turn), stretch * np.sin(turn)
+            if length is not None:
+                draws[length] *= np.exp(-stretch / 2)
+        for k, bounded in enumerate(self.bounded):
+            above, below = draws[k] - self.lower[k], self.upper[k] - draws[k]
+            if all(bounded):
+                draws[k] = special.logit(np.clip(above / (above + below), 1e-3, 1 - 1e-3))
+            elif any(bounded):
+                draws[k] = np.log(max(min(above, below), 1e-3 * units[k]))
+        return draws
+
+    def sample(self, rng: np.random.Generator, count: int) -> Floats:
+        """Parameter vectors drawn from the prior, by rejection where it is truncated."""
+        draws = []
+        for distribution, lower, upper in zip(
+            self.distributions, self.lower, self.upper, strict=True
+        ):
+            kept = np.empty(0)
+            for _ in range(1000):
+                key = jax.random.key(rng.integers(1 << 32))
+                new = np.asarray(distribution.sample(key, (8 * _BATCH,)))
+                if len(kept := np.r_[kept, new[(new > lower) & (new < upper)]]) >= count:
+                    break
+            else:
+                raise ModelError(f"{describe(distribution)} has too little mass within its bounds.")
+            draws.append(kept[:count])
+        return self._assemble(draws) if draws else np.tile(self.typical, (count, 1))
+
+    def descriptions(self, space: Space) -> dict[str, str]:
+        """Each free parameter's prior, in words."""
+        texts = []
+        for k, distribution in enumerate(self.distributions):
+            text = describe(distribution)
+            if (self.lower[k], self.upper[k]) != _support(distribution):
+                text += f" on ({self.lower[k]:.4g}, {self.upper[k]:.4g})"
+            texts.append(
+                text + (", in a unit that follows the exponent" * bool(self.couplings[k].any()))
+            )
+        for angle, ratio, length in self.ellipses:
+            texts[angle], texts[ratio] = (
+                "Uniform(0, 180)",
+                f"-log(ratio) ~ Rayleigh({_LOG_METRIC_SD})",
+            )
+            if length is not None:
+                texts[length] += ", for the geometric mean of the axes"
+        return {slot.name: text for slot, text in zip(space.slots, texts, strict=True)}
+
+
+_transform_all = jax.jit(jax.vmap(Prior.transform, in_axes=(None, 0)))
+
+
+def _default(space: Space, k: int, near: float) -> Any:
+    import numpyro.distributions as dist
+
+    slot, unit, scales = space.slots[k], float(space.unit[k]), space.scales
+    match slot.role.kind:
+        case Kind.VARIANCE:
+            return dist.LogNormal(float(np.log(unit)), 1.5)
+        case Kind.NUGGET:
+            return dist.Exponential(1 / unit)
+        case Kind.LENGTH:  # 95% of practical ranges lie from the spacing to twice the extent
+            ends = np.log(
+                np.array([scales.spacing, 2 * scales.extent]) / space.reaches[space.free[k]]
+            )
+            return dist.LogNormal(float(ends.mean()), float(max(np.ptp(ends) / 3.92, 0.5)))
+        case Kind.SHAPE:
+            return dist.LogNormal(0.0, 0.75)
+        case Kind.RATIO:
+            return dist.LogNormal(0.0, 1.0) if slot.field == "ratio" else dist.LogNormal(-2.3, 2.0)
+        case Kind.ANGLE:
+            start = slot.setting.lower
+            start = near - 90 if start is None else start
+            lower, upper = slot.setting.within(start, start + 180)
+            return dist.Uniform(float(min(lower, upper - 1e-6)), float(upper))
+    return dist.Normal(0.5, 1.0)
+
+
+def _support(distribution: Any) -> tuple[float, float]:
+    support = distribution.support
+    lower, upper = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
+    return float(lower), float(upper)
+
+
+def _overlap(*intervals: tuple[float, float]) -> tuple[float, float]:
+    return max(lower for lower, _ in intervals), min(upper for _, upper in intervals)
+
+
+def describe(distribution: Any) -> str:
+    arguments = [
+        f"{name}={float(value):.4g}"
+        for name in distribution.arg_constraints
+        if np.ndim(value := getattr(distribution, name, [])) == 0
+    ]
+    if not arguments or "Truncated" in type(distribution).__name__:
+        if base := getattr(distribution, "base_dist", None):
+            arguments.insert(0, describe(base))
+    return f"{type(distribution).__name__}({', '.join(arguments)})"

@@ -1,0 +1,78 @@
+"""The scales of a data set, which make starts, limits and default priors independent of units."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from mbgeo.arrays import Floats, spread
+from mbgeo.kernels.base import Stationary
+from mbgeo.kernels.process import Process, Slot
+
+
+class Scales(NamedTuple):
+    closest: float  # a small distance between distinct sites
+    spacing: float  # the median distance to the nearest other site
+    extent: float  # the diagonal of the bounding box
+    variance: Floats  # of the residuals, by stratum; of their logs where λ is free
+    log_centre: float  # the mean log response, where there is a transform
+
+    def variance_unit(self, process: Process, index: int) -> float:
+        """The natural size of a variance or a slope, before ``couplings`` apply."""
+        slot = process.slots[index]
+        unit = float(self.variance[slot.stratum])
+        if slot.field != "slope":
+            return unit
+        power = process.find("power", slot.term)
+        if power is not None and process.slots[power].is_free:
+            return unit
+        return unit / self.extent ** (1 if power is None else process.slots[power].setting)
+
+    def couplings(self, process: Process) -> Floats:
+        """How the log of each variance's unit grows with each free exponent.
+
+        A Box-Cox λ rescales the response, and the power of a variogram rescales its slope.
+        """
+        matrix = np.zeros((len(process.slots),) * 2)
+        for index in process.free:
+            for other, slot in enumerate(process.slots):
+                if process.slots[index].field == "boxcox" and slot.role.is_variance:
+                    matrix[other, index] = 2 * self.log_centre
+                if slot.field == "slope" and process.find("power", slot.term) == index:
+                    matrix[other, index] = -np.log(self.extent)
+        return matrix
+
+
+def distances(points: Floats) -> tuple[float, float, float]:
+    """The closest, typical and largest distances of ``Scales``."""
+    extent = float(np.linalg.norm(np.ptp(points, axis=0))) or 1.0
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    nearest = tree.query(points[spread(len(points), 4000)], k=[2])[0]
+    if not nearest.all() and len(distinct := np.unique(points, axis=0)) < len(points):
+        return distances(distinct)
+    nearest = np.sort(np.clip(nearest[:, 0], 1e-9 * extent, extent))
+    return float(nearest[len(nearest) // 100]), float(nearest[len(nearest) // 2]), extent
+
+
+def typical_values(process: Process) -> Floats:
+    """Fixed parameters at their values, and the others at their start or a neutral value."""
+
+    def typical(slot: Slot) -> float:
+        if not slot.is_free:
+            return slot.setting
+        lower, upper = slot.setting.within(-np.inf, np.inf)
+        neutral = min(max(slot.role.typical, lower), upper)
+        return neutral if slot.setting.start is None else slot.setting.start
+
+    return np.array([typical(slot) for slot in process.slots])
+
+
+def reaches(process: Process, values: Floats) -> dict[int, float]:
+    """The practical range over the range, for each slot that holds a range."""
+    terms = process.at(values).terms()
+    return {
+        index: term.reach()
+        for index, slot in enumerate(process.slots)
+        if slot.field == "range" and slot.term is not None
+        if isinstance(term := terms[slot.term], Stationary)
+    }

@@ -1,0 +1,192 @@
+"""The global search: where to start the optimiser, and when one start is not enough."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mbgeo.arrays import Flags, Floats, Ints
+from mbgeo.inference.optimiser import Optimum, Quadratic, minimise, regularised
+from mbgeo.inference.space import Space
+from mbgeo.kernels.parameters import Kind
+from mbgeo.kernels.process import Process
+
+
+class Objective(Protocol):
+    """Something to minimise over parameter vectors, for each of several replicate data sets."""
+
+    @property
+    def process(self) -> Process: ...
+
+    @property
+    def replicates(self) -> int: ...
+
+    @property
+    def tolerance(self) -> float: ...
+
+    def scan(self, candidates: Floats, replicate: int | None = None) -> tuple[Floats, Floats]:
+        """Values, and the best factor on the variances, by candidate and replicate."""
+
+    def evaluate(self, values: Floats, replicates: Ints) -> Quadratic: ...
+
+
+class Effort(NamedTuple):
+    candidates: int  # points to scan
+    descents: int  # the most promising of them, to optimise from
+
+
+def descend(objective: Objective, space: Space, starts: Floats, replicates: Ints) -> Optimum:
+    """Optimise from each start, for the replicate beside it."""
+    # A profile holds some parameters, yet reuses the program that differentiates in all.
+    moving = np.searchsorted(objective.process.free, space.free)
+
+    def evaluate(points: Floats, positions: Ints) -> Quadratic:
+        values, jacobian = space.linearise(points)
+        value, gradient, curvature = objective.evaluate(values, replicates[positions])
+        gradient = (gradient[:, None, moving] @ jacobian)[:, 0]
+        curvature = jacobian.mT @ curvature[:, moving[:, None], moving] @ jacobian
+        sound = np.isfinite(curvature.sum(axis=(1, 2)) + gradient.sum(axis=1))
+        return Quadratic(np.where(sound, value, np.nan), gradient, curvature)
+
+    return minimise(evaluate, starts, space.lower, space.upper, objective.tolerance)
+
+
+def explore(
+    objective: Objective, space: Space, effort: Effort, replicates: Ints, best: Optimum | None
+) -> Optimum:
+    """Scan widely, descend from the best points that lie apart, and keep any improvement."""
+    cube = _low_discrepancy(effort.candidates, len(space.free))
+    candidates = _candidates(space, cube)
+    values, factors = objective.scan(candidates)
+    values, factors, columns = (
+        values[:, replicates],
+        factors[:, replicates],
+        np.arange(len(replicates)),
+    )
+    separation = np.linalg.norm(cube[:, None] - cube, axis=-1)
+    radius = 0.25 * np.sqrt(len(space.free))
+    starts = []
+    for _ in range(effort.descents):
+        chosen = values.argmin(axis=0)
+        starts.append(
+            space.rescaled(candidates[chosen], np.nan_to_num(factors[chosen, columns], nan=1))
+        )
+        values = np.where(separation[:, chosen] < radius, np.inf, values)
+    if best is None and any(slot.setting.start is not None for slot in space.slots):
+        given = space.free[[slot.setting.start is not None for slot in space.slots]]
+        starts.append(starts[0].copy())
+        starts[-1][:, given] = space.typical[given]
+    owners = np.tile(replicates, len(starts))
+    return _best(
+        descend(objective, space, space.point(np.concatenate(starts)), owners), owners, best
+    )
+
+
+def sweep_ranges(objective: Objective, space: Space, best: Optimum, reach: float) -> Optimum:
+    """Try the other peaks along each range, for families whose objective has many.
+
+    The other parameters follow the range as the curvature at the optimum suggests. ``reach`` is
+    how far to look on either side, in the log of the range.
+    """
+    terms = space.process.terms()
+    for k, slot in enumerate(space.slots):
+        if slot.role.kind is not Kind.LENGTH or slot.term is None:
+            continue
+        if not (count := terms[slot.term].ruggedness):
+            continue
+        starts, owners = [], []
+        for replicate, (point, curvature) in enumerate(
+            zip(best.point, best.curvature, strict=True)
+        ):
+            shortest = np.log(
+                space.scales.spacing / space.scales.extent / space.reaches[space.free[k]]
+            )
+            centre = np.clip(point[k], shortest, 0.7)
+            line = np.linspace(
+                max(centre - reach, shortest),
+                min(centre + reach, 0.7),
+                max(int(count * min(reach / 1.5, 1)), 3),
+            )
+            # Shrinkage keeps poorly determined parameters from flying off.
+            covariance = np.linalg.inv(regularised(curvature) + 0.2 * np.eye(len(point)))
+            follow = np.clip(covariance[k] / covariance[k, k], -1, 1)
+            points = np.clip(point + np.outer(line - point[k], follow), space.lower, space.upper)
+            values = objective.scan(space.values(points), replicate)[0][:, 0]
+            padded = np.r_[np.inf, values, np.inf]
+            dips = np.flatnonzero((values < padded[:-2]) & (values <= padded[2:]))
+            dips = dips[np.abs(line[dips] - point[k]) > (line[1] - line[0]) / 2]
+            dips = dips[values[dips] < best.value[replicate] + 10]
+            dips = dips[np.argsort(values[dips])[:4]]
+            starts.append(points[dips])
+            owners += [replicate] * len(dips)
+        if owners:
+            found = descend(objective, space, np.concatenate(starts), np.array(owners))
+            best = _best(found, np.array(owners), best)
+    return best
+
+
+def has_several_peaks(space: Space) -> bool:
+    """Whether the form of the model alone makes local optima likely."""
+    terms = space.process.terms()
+    lengths = [slot.term for slot in space.slots if slot.role.kind is Kind.LENGTH]
+    return (
+        len(lengths) > 1
+        or space.process.estimates_anisotropy
+        or any(terms[term].ruggedness for term in lengths if term is not None)
+    )
+
+
+def is_doubtful(space: Space, best: Optimum) -> Flags:
+    """Where the data say so little about a range that a second peak may hide."""
+    lengths = [slot.role.kind is Kind.LENGTH for slot in space.slots]
+    curvature = regularised(np.nan_to_num(best.curvature)) + 1e-3 * np.eye(len(lengths))
+    errors = np.sqrt(np.abs(np.linalg.inv(curvature).diagonal(0, 1, 2)[:, lengths]))
+    return ~best.converged | (errors > 0.55).any(axis=1)
+
+
+def _best(found: Optimum, owners: Ints, best: Optimum | None) -> Optimum:
+    """The lowest result for each replicate, among those found and the best so far."""
+    if best is not None:
+        # The margin keeps rounding from choosing among equal optima.
+        found = found._replace(value=found.value + 1e-7)
+        owners = np.r_[np.arange(len(best.value)), owners]
+        found = Optimum(*(np.concatenate(pair) for pair in zip(best, found, strict=True)))  # type: ignore[arg-type]
+    order = np.lexsort((found.value, owners))
+    winners = order[np.r_[True, np.diff(owners[order]) > 0]]
+    return Optimum(*(part[winners] for part in found))  # type: ignore[arg-type]
+
+
+def _low_discrepancy(count: int, dimension: int) -> Floats:
+    """Evenly spread points in the unit cube, from powers of a generalised golden ratio."""
+    root = 2.0
+    for _ in range(20):
+        root = (1 + root) ** (1 / (dimension + 1))
+    return (0.5 + np.outer(np.arange(count), root ** -np.arange(1.0, dimension + 1))) % 1
+
+
+def _candidates(space: Space, cube: Floats) -> Floats:
+    """Plausible parameter vectors, one for each point of the unit cube."""
+    scales, free = space.scales, np.empty_like(cube)
+    for k, slot in enumerate(space.slots):
+        typical, reach = space.typical[space.free[k]], space.reaches.get(space.free[k], 1)
+        low, high = {
+            Kind.VARIANCE: (0.3, 1.0),
+            Kind.NUGGET: (0.005, 2.0),
+            Kind.LENGTH: (1.5 * scales.spacing / reach, 1.5 * scales.extent / reach),
+            Kind.SHAPE: (typical / 2.5, typical * 2),
+            Kind.RATIO: (0.1, 0.9) if slot.field == "ratio" else (3e-3, 2.0),
+            Kind.ANGLE: slot.setting.within(0, 180),
+            Kind.EXPONENT: (-0.5, 1.0),
+        }[slot.role.kind]
+        if space.linear[k]:
+            free[:, k] = low + (high - low) * cube[:, k]
+        else:
+            free[:, k] = low * (high / low) ** cube[:, k]
+    for stratum in {slot.stratum for slot in space.slots}:
+        shares = space.variances & np.array([slot.stratum == stratum for slot in space.slots])
+        if shares.sum() > 1:
+            free[:, shares] /= free[:, shares].sum(axis=1, keepdims=True)
+    free[:, space.variances] *= space.unit[space.variances]
+    free = np.clip(free, space.least, space.most)
+    values = np.tile(space.typical, (len(cube), 1))
+    values[:, space.free] = free * np.exp(free @ space.couplings.T)
+    return values

@@ -1,0 +1,1 @@
+"""Correlation families, their sums and products, anisotropy and parameters."""

@@ -1,0 +1,228 @@
+"""What every kernel can do, and how kernels add and multiply."""
+
+import math
+from typing import ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mbgeo.arrays import Array, Floats, require_float64
+from mbgeo.errors import ModelError
+from mbgeo.kernels.anisotropy import Anisotropy, Zonal
+from mbgeo.kernels.locations import Point, unit_vector
+from mbgeo.kernels.parameters import RANGE, VARIANCE, Estimate, Node, Parameter, parameter, static
+
+
+class Kernel(Node):
+    """The covariance of a field. Kernels add and multiply with ``+`` and ``*``."""
+
+    def between(self, first: Point, second: Point) -> Array:
+        """The covariance of two sets of points, which broadcast against each other."""
+        raise NotImplementedError
+
+    def terms(self) -> list["Term"]:
+        raise NotImplementedError
+
+    def in_dimension(self, dimension: int) -> Self:
+        """This kernel for data with so many coordinates, if it is valid there."""
+        raise NotImplementedError
+
+    def continuous_between(self, first: Point, second: Point) -> Array:
+        """The covariance without its microscale part, which vanishes from an average."""
+        return self.between(first, second)
+
+    @property
+    def is_intrinsic(self) -> bool:
+        return any(term.unbounded for term in self.terms())
+
+    @property
+    def is_anisotropic(self) -> bool:
+        return any(getattr(term, "anisotropy", None) for term in self.terms())
+
+    def covariance(self, distance: ArrayLike, direction: float | str = 0.0) -> Floats:
+        """The covariance at each distance, in degrees clockwise from north or ``"vertical"``.
+
+        >>> import mbgeo as mg
+        >>> mg.Spherical(variance=2, range=10).covariance([0, 5, 10])
+        array([2.   , 0.625, 0.   ])
+        """
+        if self.is_intrinsic:
+            raise ModelError(f"{self!r} has no covariance: use semivariance().")
+        return self._evaluate(distance, direction)[0]
+
+    def semivariance(self, distance: ArrayLike, direction: float | str = 0.0) -> Floats:
+        """The semivariance at each distance; the nugget is not part of a kernel."""
+        return self._evaluate(distance, direction)[1]
+
+    def _evaluate(self, distance: ArrayLike, direction: float | str) -> tuple[Floats, Floats]:
+        require_float64()
+        dimension = 3 if direction == "vertical" else 2
+        metrics = [getattr(term, "anisotropy", None) for term in self.terms()]
+        if any(
+            isinstance(getattr(metric, "vertical_ratio", None), float)
+            or getattr(metric, "vertical", False)
+            for metric in metrics
+        ):
+            dimension = 3
+        kernel = self.in_dimension(dimension)
+        kernel.require_fixed()
+        lag = tuple(np.multiply.outer(unit_vector(direction, dimension), distance))
+        covariance, semivariance = _at_lag(kernel, lag)
+        return np.array(covariance), np.array(semivariance)
+
+    def at_lag(self, lag: Point) -> tuple[Array, Array]:
+        """The covariance and the semivariance of a point and the origin."""
+        origin = tuple(jnp.zeros_like(axis) for axis in lag)
+        covariance = self.between(lag, origin)
+        return covariance, (self.between(origin, origin) + self.between(lag, lag)) / 2 - covariance
+
+    def require_fixed(self) -> None:
+        names = [name for term in self.terms() for name, _ in term.roles()]
+        for name, leaf in zip(names, jax.tree.leaves(self), strict=True):
+            if isinstance(leaf, Estimate):
+                raise ModelError(f"This needs a number for every parameter; {name} has none.")
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        if not isinstance(other, Kernel):
+            return NotImplemented
+        return Sum(parts=(*_parts(self, Sum), *_parts(other, Sum)))
+
+    def __mul__(self, other: "Kernel") -> "Kernel":
+        if not isinstance(other, Kernel):
+            return NotImplemented
+        return _product([*_parts(self, Product), *_parts(other, Product)])
+
+
+_at_lag = jax.jit(Kernel.at_lag)
+
+
+class Term(Kernel):
+    """A single family. ``name`` prefixes its parameters in a sum or product."""
+
+    name: str | None = static(None)
+
+    unbounded: ClassVar[bool] = False
+    # How many ranges to try in a search for the global optimum; 0 where there is one peak.
+    ruggedness: ClassVar[int] = 0
+
+    def terms(self) -> list["Term"]:
+        return [self]
+
+    def in_dimension(self, dimension: int) -> Self:
+        return self
+
+
+class Directional(Term):
+    """A term that depends on distance, in a metric of its own."""
+
+    anisotropy: Anisotropy | Zonal | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.anisotropy, Anisotropy | Zonal | None):
+            raise ModelError("anisotropy must be Anisotropy(...), Zonal(...) or None.")
+
+    @property
+    def highest_dimension(self) -> int:
+        return 3
+
+    def in_dimension(self, dimension: int) -> Self:
+        if dimension > self.highest_dimension and not isinstance(self.anisotropy, Zonal):
+            raise ModelError(
+                f"{type(self).__name__} is a valid covariance in at most "
+                f"{self.highest_dimension} dimension(s), but distances here have {dimension}. "
+                "Spherical and Matern are valid in all three."
+            )
+        if self.anisotropy is None:
+            return self
+        return self._with(anisotropy=self.anisotropy.in_dimension(dimension))
+
+    def _distance(self, lag: Point) -> tuple[Array, Array]:
+        """Which lags are nonzero, and their lengths, with 1 for 0 to keep derivatives finite."""
+        if self.anisotropy is not None:
+            lag = self.anisotropy.stretch(lag)
+        squared = sum(axis * axis for axis in lag)
+        apart = squared > 0
+        return apart, jnp.sqrt(jnp.where(apart, squared, 1.0))
+
+
+class Stationary(Directional):
+    """A variance times a correlation of distance over range."""
+
+    variance: Parameter = parameter(VARIANCE)
+    range: Parameter = parameter(RANGE)
+
+    def correlation(self, u: Array) -> Array:
+        """The correlation at ``u`` ranges, for ``u`` above zero."""
+        raise NotImplementedError
+
+    def reach(self) -> float:
+        """The practical range, in ranges: where the correlation falls to 0.05, or ends."""
+        return 1.0
+
+    def between(self, first: Point, second: Point) -> Array:
+        apart, distance = self._distance(difference(first, second))
+        correlation = jnp.where(apart, self.correlation(distance * (1 / self.range)), 1.0)
+        return correlation if self.variance is None else self.variance * correlation
+
+
+def difference(first: Point, second: Point) -> Point:
+    return tuple(a - b for a, b in zip(first, second, strict=True))
+
+
+class Combination(Kernel):
+    parts: tuple[Kernel, ...]
+
+    def terms(self) -> list[Term]:
+        return [term for part in self.parts for term in part.terms()]
+
+    def in_dimension(self, dimension: int) -> Self:
+        return self._with(parts=tuple(part.in_dimension(dimension) for part in self.parts))
+
+
+class Sum(Combination):
+    """Independent fields added together: a nested structure."""
+
+    def between(self, first: Point, second: Point) -> Array:
+        return sum(part.between(first, second) for part in self.parts)
+
+    def continuous_between(self, first: Point, second: Point) -> Array:
+        return sum(part.continuous_between(first, second) for part in self.parts)
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
+
+
+class Product(Combination):
+    """Correlations multiplied together. The first part holds the variance."""
+
+    def between(self, first: Point, second: Point) -> Array:
+        return math.prod(part.between(first, second) for part in self.parts)
+
+    def continuous_between(self, first: Point, second: Point) -> Array:
+        return math.prod(part.continuous_between(first, second) for part in self.parts)
+
+    def __repr__(self) -> str:
+        return " * ".join(f"({p!r})" if isinstance(p, Sum) else repr(p) for p in self.parts)
+
+
+def _parts(kernel: Kernel, kind: type[Combination]) -> tuple[Kernel, ...]:
+    return kernel.parts if isinstance(kernel, kind) else (kernel,)
+
+
+def _product(factors: list[Kernel]) -> Product:
+    """Multiply, leaving one variance, or a sum's own, since more cannot be told apart."""
+    sums = [factor for factor in factors if isinstance(factor, Sum)]
+    singles = [factor for factor in factors if isinstance(factor, Stationary)]
+    if len(sums) > 1 or len(sums + singles) < len(factors) or any(s.is_intrinsic for s in sums):
+        raise ModelError("A product takes kernels that have a range, and at most one sum of them.")
+    given = [single.variance for single in singles if single.variance not in (None, Estimate())]
+    correlations = [single._with(variance=None) for single in singles]
+    if sums and all(variance == 1 for variance in given):
+        return Product(parts=(*sums, *correlations))
+    if sums or (len(given) > 1 and any(isinstance(variance, Estimate) for variance in given)):
+        raise ModelError("A product has one variance: give it on one factor, or within the sum.")
+    variance = math.prod(given) if len(given) > 1 else [*given, Estimate()][0]
+    return Product(parts=(correlations[0]._with(variance=variance), *correlations[1:]))

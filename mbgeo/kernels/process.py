@@ -1,0 +1,236 @@
+"""The random part of a model, and the one vector that holds its parameters."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mbgeo.arrays import Array, Floats
+from mbgeo.errors import ModelError
+from mbgeo.kernels.anisotropy import Anisotropy
+from mbgeo.kernels.base import Kernel, Term
+from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.parameters import NUGGET, Estimate, Kind, Node, Parameter, Role, static
+
+BOXCOX = Role(Kind.EXPONENT, valid=(-5, 5), search=(-3, 3), typical=0.5)
+_FIELD_ORDER = {"variance": 0, "slope": 0, "range": 1, "angle": 3, "ratio": 4, "vertical_ratio": 5}
+
+
+class Slot(NamedTuple):
+    """One entry of the parameter vector."""
+
+    name: str  # as users see it
+    field: str  # its name within its term
+    role: Role
+    setting: Any  # a number or an Estimate
+    term: int | None  # an index into Process.terms()
+    stratum: int
+
+    @property
+    def is_free(self) -> bool:
+        return isinstance(self.setting, Estimate)
+
+
+class Process(Node):
+    """A field and its noise for each stratum, and the Box-Cox exponent of the response.
+
+    A specification has numbers and ``Estimate``s as leaves. ``at(values)`` has numbers only.
+    """
+
+    kernels: tuple[Kernel, ...]
+    nuggets: tuple[Parameter, ...]
+    boxcox: Parameter = None
+    strata: tuple[str, ...] = static(("",))
+
+    @functools.cached_property
+    def structure(self) -> Any:
+        """The process without its values: what a compiled program depends on."""
+        return jax.tree.structure(self)
+
+    def at(self, values: Array) -> "Process":
+        return self.structure.unflatten(np.asarray(values).tolist())
+
+    def terms(self) -> list[Term]:
+        return [term for kernel in self.kernels for term in kernel.terms()]
+
+    @property
+    def is_intrinsic(self) -> bool:
+        return any(kernel.is_intrinsic for kernel in self.kernels)
+
+    @property
+    def is_anisotropic(self) -> bool:
+        return any(kernel.is_anisotropic for kernel in self.kernels)
+
+    @property
+    def estimates_anisotropy(self) -> bool:
+        return any(s.is_free and s.role.kind in (Kind.ANGLE, Kind.RATIO) for s in self.slots)
+
+    def origin(self, points: Floats) -> Floats | float:
+        """An unbounded variogram counts increments from the origin: put it just outside the data."""
+        if not self.is_intrinsic:
+            return 0.0
+        return points.min(axis=0) - 0.37 * np.linalg.norm(np.ptp(points, axis=0))
+
+    @functools.cached_property
+    def slots(self) -> tuple[Slot, ...]:
+        prefixes = [f"{label}." if len(self.strata) > 1 else "" for label in self.strata]
+        found: list[tuple[str, str, Role, int | None, int]] = []
+        first_term = 0
+        for stratum, kernel in enumerate(self.kernels):
+            for name, field, role, term in _named_roles(kernel):
+                found.append((prefixes[stratum] + name, field, role, first_term + term, stratum))
+            first_term += len(kernel.terms())
+        found += [
+            (f"{prefix}nugget", "nugget", NUGGET, None, s) for s, prefix in enumerate(prefixes)
+        ]
+        if self.boxcox is not None:
+            found.append(("boxcox", "boxcox", BOXCOX, None, 0))
+        if repeated := [name for name, count in Counter(f[0] for f in found).items() if count > 1]:
+            raise ModelError(f"Two parameters are named {repeated[0]!r}: rename one term.")
+        return tuple(
+            Slot(name, field, role, setting, term, stratum)
+            for (name, field, role, term, stratum), setting in zip(
+                found, jax.tree.leaves(self), strict=True
+            )
+        )
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [slot.name for slot in self.slots]
+
+    @functools.cached_property
+    def free(self) -> tuple[int, ...]:
+        return tuple(index for index, slot in enumerate(self.slots) if slot.is_free)
+
+    @functools.cached_property
+    def display_order(self) -> list[int]:
+        """Slots as users read them: term by term, with the variance and the range first."""
+
+        def rank(index: int) -> tuple[bool, int, float, int]:
+            slot = self.slots[index]
+            term = np.inf if slot.term is None else slot.term
+            return slot.field == "boxcox", slot.stratum, term, _FIELD_ORDER.get(slot.field, 2)
+
+        return sorted(range(len(self.slots)), key=rank)
+
+    def find(self, field: str, term: int | None) -> int | None:
+        """The index of one of a term's parameters, if it has that one."""
+        matches = (i for i, s in enumerate(self.slots) if (s.field, s.term) == (field, term))
+        return next(matches, None)
+
+    def holding(self, held: dict[int, float]) -> "Process":
+        """This specification with some more parameters fixed."""
+        settings = [held.get(index, slot.setting) for index, slot in enumerate(self.slots)]
+        return self.structure.unflatten(settings)
+
+    def without_microscale(self, values: Floats) -> Floats:
+        """The parameter vector with each microscale variance moved into its stratum's nugget."""
+        moved, nuggets = values.copy(), [i for i, s in enumerate(self.slots) if s.field == "nugget"]
+        for index, slot in enumerate(self.slots):
+            if slot.role.kind is Kind.NUGGET and index not in nuggets:
+                moved[index], moved[nuggets[slot.stratum]] = (
+                    0,
+                    moved[nuggets[slot.stratum]] + values[index],
+                )
+        return moved
+
+    def covariance(self, first: Locations, second: Locations, support: Array = None) -> Array:
+        """The field's covariance. With ``support``, ``second`` is averaged over those offsets."""
+        if support is None:
+            return self._by_stratum(first, second, lambda k: k.between(first.axes, second.axes))
+
+        def at(offset: Array) -> Array:
+            shifted = second.shifted(offset).axes
+            return self._by_stratum(
+                first, second, lambda kernel: kernel.continuous_between(first.axes, shifted)
+            )
+
+        return _mean_over(support, at)
+
+    def variance(self, locations: Locations, support: Array = None) -> Array:
+        """The variance of the field, or of its average over the offsets in ``support``."""
+        if support is None:
+            return self.covariance(locations, locations)
+        if not self.is_intrinsic and locations.stratum is None:  # the same for every block
+            shape, locations = locations.axes[0].shape, locations.map(lambda a: a.ravel()[:1])
+            return jnp.full(shape, self._block_variance(locations, support)[0])
+        return self._block_variance(locations, support)
+
+    def _block_variance(self, locations: Locations, support: Array) -> Array:
+        return _mean_over(
+            support, lambda offset: self.covariance(locations.shifted(offset), locations, support)
+        )
+
+    def nugget(self, locations: Locations) -> Array:
+        if locations.stratum is None:
+            return self.nuggets[0]
+        return jnp.stack(self.nuggets)[locations.stratum]
+
+    def semivariance(self, lags: Locations) -> Array:
+        """Half the variance of the difference of two measurements that lie ``lags`` apart."""
+        signal = self._by_stratum(lags, lags, lambda kernel: kernel.at_lag(lags.axes)[1])
+        return signal + self.nugget(lags)
+
+    def _by_stratum(
+        self, first: Locations, second: Locations, evaluate: Callable[[Kernel], Array]
+    ) -> Array:
+        if first.stratum is None:
+            return evaluate(self.kernels[0])
+        return sum(
+            jnp.where((first.stratum == index) & (second.stratum == index), evaluate(kernel), 0.0)
+            for index, kernel in enumerate(self.kernels)
+        )
+
+    def isotropic(self, locations: Locations, spacing: float = 0.0) -> Floats:
+        """Points whose distances follow the largest term's anisotropy, for neighbour searches.
+
+        Strata lie ``spacing`` apart along an extra axis.
+        """
+        points = np.column_stack(locations.axes)
+        for index, kernel in enumerate(self.kernels):
+            largest = max(kernel.terms(), key=_structured_variance)
+            if isinstance(metric := getattr(largest, "anisotropy", None), Anisotropy):
+                rows = np.s_[:] if locations.stratum is None else locations.stratum == index
+                points[rows] = np.column_stack(metric.stretch(locations.take(rows).axes))
+        if locations.stratum is None:
+            return points
+        return np.column_stack([points, spacing * locations.stratum])
+
+
+def _structured_variance(term: Term) -> float:
+    if not hasattr(term, "anisotropy"):
+        return -1.0
+    return np.inf if term.unbounded else getattr(term, "variance", None) or 0.0
+
+
+def _mean_over(offsets: Array, function: Callable[[Array], Array]) -> Array:
+    zero = jnp.zeros(jax.eval_shape(function, offsets[0]).shape)
+    total, _ = jax.lax.scan(lambda total, offset: (total + function(offset), None), zero, offsets)
+    return total / len(offsets)
+
+
+def _named_roles(kernel: Kernel) -> list[tuple[str, str, Role, int]]:
+    """Each parameter's name, field, role and term. Names have a prefix where terms are several."""
+    terms = kernel.terms()
+    labels = [term.name or type(term).__name__.lower() for term in terms]
+    labels = [
+        f"{label}{labels[: index + 1].count(label)}" if labels.count(label) > 1 else label
+        for index, label in enumerate(labels)
+    ]
+    roles = [(field, role, index) for index, t in enumerate(terms) for field, role in t.roles()]
+    one_variance = sum(role.is_variance for _, role, _ in roles) == 1
+    return [
+        (
+            field
+            if len(terms) == 1 or (role.is_variance and one_variance)
+            else f"{labels[i]}.{field}",
+            field,
+            role,
+            i,
+        )
+        for field, role, i in roles
+    ]

@@ -1,0 +1,160 @@
+"""The model ``Y = μ(x) + S(x) + ε``."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+from mbgeo.arrays import Seed, require_float64
+from mbgeo.data.coordinates import Coords
+from mbgeo.data.dataset import Dataset
+from mbgeo.data.tables import Table
+from mbgeo.errors import ModelError, check_between, check_choice, check_count, listing
+from mbgeo.families.boxcox import BoxCox
+from mbgeo.inference.nuts import Run
+from mbgeo.kernels.base import Kernel
+from mbgeo.kernels.parameters import Parameter
+from mbgeo.models.bayes import LogDensity, PriorPredictive
+from mbgeo.problem import Problem
+from mbgeo.results.fit import Fit
+from mbgeo.results.likelihood_fit import LikelihoodFit
+from mbgeo.results.posterior import Posterior
+from mbgeo.results.variogram import Variogram, VariogramFit
+from mbgeo.solvers.choice import Approximation
+
+_BINNING = ("cutoff", "width", "edges", "estimator", "directions", "tolerance")
+_FITTING = ("kernel", "nugget", "weights")
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Model:
+    """A linear trend, a Gaussian field and independent noise: checked when made, then immutable.
+
+    A parameter that is omitted is estimated. A number fixes it, a NumPyro distribution is its
+    prior, and an ``Estimate`` gives hints.
+
+    Args:
+        formula: Such as ``"log(zinc) ~ sqrt(dist) + C(soil)"``.
+        data: A table with a row for each observation. Rows with gaps are left out.
+        coords: One to three coordinate columns; ``x`` and ``y`` by default.
+        kernel: The field's covariance; ``Exponential()`` by default.
+        nugget: The variance of the measurement error.
+        mean: A known constant mean, or a NumPyro ``Normal`` as its prior.
+        coefficients: Known values or ``Normal`` priors by name, or one ``Normal`` for them all.
+        noise: A column of known error variances, added to the nugget.
+        transform: ``"log"``, ``"boxcox"`` or ``BoxCox(...)``. Predictions are back-transformed.
+        strata: A column of labels. Each stratum has its own trend, kernel and nugget, and
+            ``kernel`` and ``nugget`` may be dicts by label.
+        crs: ``"EPSG:4326"`` for longitude and latitude, or ``"planar"``.
+        approximation: ``"auto"``, ``"exact"`` or ``Vecchia(...)``.
+        context: Your own functions and constants, by the names that the formula uses.
+
+    >>> import mbgeo as mg
+    >>> model = mg.Model("log(zinc) ~ sqrt(dist)", mg.datasets.meuse())
+    >>> round(model.fit("ml").loglik, 3)
+    -74.92
+    """
+
+    _problem: Problem
+
+    def __init__(
+        self,
+        formula: str,
+        data: Table,
+        *,
+        coords: Coords = None,
+        kernel: Kernel | Mapping[Any, Kernel] | None = None,
+        nugget: Parameter = None,
+        mean: Parameter = None,
+        coefficients: Any = None,
+        noise: Hashable | None = None,
+        transform: str | BoxCox | None = None,
+        strata: Hashable | None = None,
+        crs: str | None = None,
+        approximation: Approximation = "auto",
+        context: Mapping[str, Any] | None = None,
+    ) -> None:
+        dataset = Dataset.of(
+            formula, data, coords=coords, crs=crs, noise=noise, strata=strata, context=context
+        )
+        vars(self)["_problem"] = Problem.of(
+            dataset,
+            kernel=kernel,
+            nugget=nugget,
+            mean=mean,
+            coefficients=coefficients,
+            transform=transform,
+            approximation=approximation,
+        )
+
+    @classmethod
+    def _of(cls, problem: Problem) -> "Model":
+        model = object.__new__(cls)
+        vars(model)["_problem"] = problem
+        return model
+
+    def __repr__(self) -> str:
+        dataset, kernels = (
+            self._problem.dataset,
+            dict.fromkeys(map(repr, self._problem.process.kernels)),
+        )
+        return (
+            f"Model({dataset.formula.text!r}, {dataset.count:,} rows, kernel={'; '.join(kernels)})"
+        )
+
+    @overload
+    def fit(self, method: Literal["reml", "ml"] = ...) -> LikelihoodFit: ...
+    @overload
+    def fit(self, method: Literal["variogram"], **options: Any) -> VariogramFit: ...
+    @overload
+    def fit(self, method: str, **options: Any) -> Fit: ...
+    def fit(self, method: str = "reml", **options: Any) -> Fit:
+        """Estimate the parameters by ``"reml"``, ``"ml"`` or ``"variogram"``. Priors are not used.
+
+        A variogram fit takes the binning options of ``variogram`` and those of its ``fit``.
+        """
+        require_float64()
+        method = str(method).lower()
+        check_choice("method", method, ("reml", "ml", "variogram"))
+        allowed = _BINNING + _FITTING if method == "variogram" else ()
+        if unknown := [name for name in options if name not in allowed]:
+            takes = f"takes {listing(allowed, 20)}" if allowed else "takes no options"
+            raise ModelError(f"fit({method!r}) {takes}, not {listing(unknown)}.")
+        if method != "variogram":
+            return LikelihoodFit(self._problem, restricted=method == "reml")
+        fitting = {name: options.pop(name) for name in _FITTING if name in options}
+        return self.variogram(**options).fit(**fitting)
+
+    def variogram(self, **options: Any) -> Variogram:
+        """The empirical variogram of this model's residuals, with the options of ``variogram``."""
+        return Variogram.of(self._problem, **options)
+
+    def sample(
+        self,
+        *,
+        seed: Seed = None,
+        chains: int = 4,
+        draws: int = 1000,
+        warmup: int = 300,
+        target_accept: float = 0.9,
+        tabulate: bool = True,
+    ) -> Posterior:
+        """Sample the posterior by NUTS, with the coefficients integrated out and drawn afterwards.
+
+        ``draws`` and ``warmup`` are per chain. With ``tabulate``, a table of the likelihood stands
+        in for it wherever the table proves accurate on the draws; ``False`` uses exact gradients.
+        """
+        require_float64()
+        check_count("chains", chains)
+        check_count("draws", draws, 4)
+        check_count("warmup", warmup, 20)
+        check_between("target_accept", target_accept, upper=1)
+        run = Run(int(chains), int(warmup), int(draws), float(target_accept))
+        return Posterior(self._problem, run, seed, tabulate=tabulate)
+
+    def sample_prior(self, *, draws: int = 200, seed: Seed = None) -> PriorPredictive:
+        """Parameters drawn from their priors, and a data set drawn under each."""
+        return PriorPredictive(self._problem, draws, seed)
+
+    def log_density(self) -> LogDensity:
+        """The log posterior as a JAX function, for other samplers and optimisers."""
+        return LogDensity(self._problem)

@@ -1,0 +1,87 @@
+"""The overview of a data set, lagged scatterplots, and the gallery of kernels."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from mbgeo.arrays import Floats, spread
+from mbgeo.data.coordinates import Coordinates
+from mbgeo.plots import maps, style
+
+
+def overview(
+    points: Floats,
+    coordinates: Coordinates,
+    values: Floats,
+    against: dict[Hashable, Any],
+    statistics: pd.Series,
+    ax: Any,
+) -> Any:
+    axes, name = (
+        style.panels(4 + len(against), ax, columns=4, size=(3.6, 3.2)),
+        str(statistics.name),
+    )
+    maps.draw(axes[0], points, coordinates, values, name, "level")
+
+    axes[1].hist(values, bins=int(np.clip(np.sqrt(len(values)), 5, 60)), color=style.colour(0))
+    moments = "mean {mean:.3g}, std {std:.3g}\nskewness {skewness:.2f}, CV {cv:.2f}".format_map(
+        statistics
+    )
+    style.label(axes[1], name, "count", moments)
+
+    _boxes(axes[2], [values], [f"{len(values):,} rows"])
+    style.label(axes[2], y=name)
+
+    ranks = spread(len(values), 2000)
+    style.scatter(axes[3], ndtri((ranks + 0.5) / len(values)), np.sort(values)[ranks])
+    slope = (statistics["75%"] - statistics["25%"]) / (2 * ndtri(0.75))
+    axes[3].axline(
+        (0, (statistics["75%"] + statistics["25%"]) / 2), slope=slope, color=style.GREY, linewidth=1
+    )
+    style.label(axes[3], "normal quantile", name)
+
+    for one, (column, covariate) in zip(axes[4:], against.items(), strict=True):
+        if isinstance(covariate, pd.Categorical):
+            _boxes(
+                one,
+                [values[covariate == level] for level in covariate.categories],
+                list(covariate.categories),
+            )
+        else:
+            style.scatter(one, covariate, values)
+            one.locator_params(axis="x", nbins=4)
+        style.label(one, column, name)
+    return style.returned(axes)
+
+
+def _boxes(ax: Any, groups: Sequence[Floats], names: Sequence[Any]) -> None:
+    ax.boxplot(
+        groups, positions=range(len(groups)), widths=0.5, medianprops={"color": style.colour(1)}
+    )
+    style.categories(ax, names)
+
+
+def lagged(table: pd.DataFrame, pairs: Sequence[Floats], name: str, ax: Any) -> Any:
+    axes = style.panels(len(pairs), ax, size=(3.3, 3.3), sharex=True, sharey=True)
+    for one, values, (_, row) in zip(axes, pairs, table.iterrows(), strict=True):
+        style.scatter(one, *values)
+        if values.size:
+            one.axline((values.mean(),) * 2, slope=1, color=style.GREY, linewidth=1)
+        title = f"distance {row['lower']:.4g} to {row['upper']:.4g}: r = {row['correlation']:.2f}"
+        style.label(one, f"{name} at one site", "at the other", title)
+    return style.returned(axes)
+
+
+def gallery(curves: dict[str, tuple[Floats, dict[str, Floats]]], ax: Any) -> Any:
+    axes = style.panels(len(curves), ax, columns=4, size=(3.1, 2.5))
+    for one, (title, (distance, variants)) in zip(axes, curves.items(), strict=True):
+        lines = {
+            name: one.plot(distance, gamma, **style.line(k))[0]
+            for k, (name, gamma) in enumerate(variants.items())
+        }
+        style.legend(one, lines if len(lines) > 1 else {})
+        style.label(one, "distance", "semivariance", title)
+    return style.returned(axes)

@@ -1,0 +1,110 @@
+"""Empirical variograms with their models and envelopes, the cloud and the map."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from mbgeo.arrays import Floats
+from mbgeo.plots import style
+
+
+def _groups(
+    table: pd.DataFrame, labels: tuple[str, str], ax: Any
+) -> Iterator[tuple[Axes, int, str, pd.DataFrame]]:
+    """Each direction and stratum on a panel of its own, or all on the one axes that was given."""
+    keys = [key for key in ("stratum", "direction") if key in table]
+    groups = [rows for _, rows in table.groupby(keys, sort=False)] if keys else [table]
+    together = ax is not None and np.size(ax) == 1
+    size = (5.6, 3.9) if len(groups) == 1 else (4.2, 3.2)
+    axes = style.panels(
+        1 if together else len(groups),
+        ax,
+        columns=2 if len(groups) < 5 else 3,
+        size=size,
+        sharey=True,
+    )
+    for index, rows in enumerate(groups):
+        first = rows.iloc[0]
+        name = ", ".join(
+            f"{first[key]:g}°" if isinstance(first[key], float) else str(first[key]) for key in keys
+        )
+        one = axes[0 if together else index]
+        style.label(one, *labels, None if together or not name else name)
+        yield one, index * together, f"{name} " * (together and len(groups) > 1), rows
+    for one in axes:
+        one.set_xlim(left=0)
+        one.set_ylim(bottom=0)
+
+
+def _points(ax: Axes, rows: pd.DataFrame, colour: str) -> Any:
+    """Markers whose area follows the number of pairs."""
+    sizes = 8 + 40 * rows["pairs"] / rows["pairs"].max()
+    return ax.scatter(rows["distance"], rows["gamma"], s=sizes, color=colour, zorder=3)
+
+
+def _finish(entries: dict[Axes, dict[str, Any]]) -> Any:
+    first = next(iter(entries))
+    if len(entries[first]) > 1:
+        style.legend(first, entries[first])
+    return style.returned(list(entries))
+
+
+def binned(
+    table: pd.DataFrame,
+    labels: tuple[str, str],
+    distances: Floats,
+    curves: Callable[[Any, Any], dict[str, Floats]],
+    ax: Any,
+) -> Any:
+    """``curves`` gives each model's curve for a direction and stratum, perhaps with a band."""
+    entries: dict[Axes, dict[str, Any]] = {}
+    for one, index, prefix, rows in _groups(table, labels, ax):
+        shown = entries.setdefault(one, {})
+        shown[f"{prefix}empirical"] = _points(
+            one, rows, style.colour(index) if prefix else style.GREY
+        )
+        first = rows.iloc[0]
+        for k, (name, (curve, *band)) in enumerate(
+            curves(first.get("direction", 0.0), first.get("stratum")).items()
+        ):
+            look = style.line(k) | ({"color": style.colour(index)} if prefix else {})
+            artist: Any = one.plot(distances, curve, **look)[0]
+            if band:
+                artist = (
+                    one.fill_between(
+                        distances, *band, color=look["color"], alpha=0.13, linewidth=0
+                    ),
+                    artist,
+                )
+            shown[f"{prefix}{name}" + ", with 95% band" * bool(band)] = artist
+    return _finish(entries)
+
+
+def envelope(table: pd.DataFrame, labels: tuple[str, str], kind: str, ax: Any) -> Any:
+    entries: dict[Axes, dict[str, Any]] = {}
+    for one, index, prefix, rows in _groups(table, labels, ax):
+        shown, colour = entries.setdefault(one, {}), style.colour(index)
+        shown[f"{prefix}empirical"] = _points(one, rows, colour if prefix else style.GREY)
+        shown[kind] = one.fill_between(
+            rows["distance"], rows["lower"], rows["upper"], color=colour, alpha=0.2, linewidth=0
+        )
+        one.plot(rows["distance"], rows["median"], color=colour, linewidth=1)
+    return _finish(entries)
+
+
+def cloud(table: pd.DataFrame, labels: tuple[str, str], ax: Any) -> Axes:
+    [ax] = style.panels(1, ax, size=(5.6, 3.9))
+    style.scatter(ax, table["distance"], table["gamma"])
+    style.label(ax, *labels)
+    return ax
+
+
+def lag_map(lags: Floats, gamma: Floats, name: str, ax: Any) -> Axes:
+    [ax] = style.panels(1, ax, size=(5.4, 4.4))
+    ax.figure.colorbar(ax.pcolormesh(lags, lags, gamma, cmap="viridis"), ax=ax)
+    ax.set_aspect("equal")
+    style.label(ax, "lag to the east", "lag to the north", f"semivariance of {name}")
+    return ax

@@ -1,0 +1,1 @@
+"""Kriging, simulation and predictive distributions."""

@@ -1,0 +1,198 @@
+"""Predictive distributions, one for each target. Methods take and give a value per target."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from scipy.special import logsumexp, ndtr, ndtri, softmax
+
+from mbgeo.arrays import Array, Floats
+from mbgeo.errors import NumericalError
+from mbgeo.families import boxcox
+
+# A back-transformed moment is taken with the values past this upper tail probability lowered to
+# that quantile. Cutting a hundred times deeper must not change it by more than 1%.
+TAIL_CUT = 1e-8
+_LOG_SPAN = 100.0  # a transformed value this many logs from the pivot is 0 or infinite
+
+
+class Distribution(Protocol):
+    def mean(self) -> Floats: ...
+
+    def variance(self) -> Floats: ...
+
+    def quantile(self, probability: Array) -> Floats: ...
+
+    def exceedance(self, threshold: Array) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Weighted normals, each back-transformed by its own Box-Cox exponent if there are any.
+
+    Arrays are ``(components, targets)``. A plug-in prediction has one component.
+    """
+
+    weights: Floats
+    centres: Floats
+    deviations: Floats
+    exponents: Floats | None = None
+    log_pivot: float = 0.0
+
+    def take(self, targets: Array) -> "Mixture":
+        weights = self.weights if self.weights.shape[1] == 1 else self.weights[:, targets]
+        centres, deviations = self.centres[:, targets], self.deviations[:, targets]
+        return replace(self, weights=weights, centres=centres, deviations=deviations)
+
+    def _average(self, values: Floats) -> Floats:
+        return (self.weights * values).sum(axis=0)
+
+    def at_score(self, score: Array) -> Floats:
+        """Each component's value so many standard deviations from its centre."""
+        latent = self.centres + score * self.deviations
+        if self.exponents is None:
+            return latent
+        return boxcox.inverse(latent, self.exponents, self.log_pivot)
+
+    def _working(self, values: Array) -> Floats:
+        """The scale on which to solve for quantiles: the log where there is a transform."""
+        if self.exponents is None:
+            return values
+        with np.errstate(divide="ignore"):
+            logs = np.log(np.maximum(values, 0))
+        return np.clip(logs, self.log_pivot - _LOG_SPAN, self.log_pivot + _LOG_SPAN)
+
+    def _scores(self, working: Floats) -> tuple[Floats, Floats]:
+        """Each component's standard score, and the log of its derivative."""
+        deviations = np.maximum(self.deviations, 1e-150)
+        if self.exponents is None:
+            return (working - self.centres) / deviations, -np.log(deviations)
+        latent = boxcox.forward(working, self.exponents, self.log_pivot)
+        with np.errstate(over="ignore"):
+            return (latent - self.centres) / deviations, self.exponents * working - np.log(
+                deviations
+            )
+
+    def exceedance(self, threshold: Array) -> Floats:
+        above = self._average(ndtr(-self._scores(self._working(threshold))[0]))
+        above = np.where(
+            self.deviations.any(axis=0), above, self._average(self.at_score(0) > threshold)
+        )
+        return above if self.exponents is None else np.where(threshold < 0, 1 + 0 * above, above)
+
+    def component_log_density(self, values: Floats) -> Floats:
+        working = self._working(values)
+        scores, log_rate = self._scores(working)
+        with np.errstate(over="ignore"):
+            density = log_rate - (scores**2 + np.log(2 * np.pi)) / 2
+        return density if self.exponents is None else density - working
+
+    def log_density(self, values: Floats) -> Floats:
+        return logsumexp(self.component_log_density(values), b=self.weights, axis=0)
+
+    def reweighted(self, log_weights: Floats) -> "Mixture":
+        return replace(self, weights=softmax(log_weights, axis=0))
+
+    def quantile(self, probability: Array) -> Floats:
+        """Newton's method on the probit of the distribution function, kept within a bracket."""
+        wanted = np.broadcast_to(ndtri(probability), self.centres.shape[1])
+        each = self.at_score(wanted)
+        if len(each) == 1:
+            return each[0]
+        each = self._working(each)
+        lower, upper, guess = each.min(axis=0), each.max(axis=0), self._average(each)
+        side = np.where(wanted > 0, -1.0, 1.0)  # work in the nearer tail, which keeps its digits
+        active = np.flatnonzero(upper > lower)
+        for _ in range(100):
+            if not len(active):
+                break
+            part, here = self.take(active), guess[active]
+            scores, log_rate = part._scores(here)
+            with np.errstate(all="ignore"):
+                probit = side[active] * ndtri(part._average(ndtr(side[active] * scores)))
+                slope = part._average(np.exp(log_rate + (probit**2 - scores**2) / 2))
+                miss = probit - wanted[active]
+                step = here - miss / slope
+            low = lower[active] = np.where(miss < 0, here, lower[active])
+            high = upper[active] = np.where(miss < 0, upper[active], here)
+            guess[active] = np.where((step >= low) & (step <= high), step, (low + high) / 2)
+            active = active[(np.abs(miss) > 1e-6) & (guess[active] != here)]
+        if self.exponents is None:
+            return guess
+        beyond = np.abs(guess - self.log_pivot) > _LOG_SPAN - 1
+        return np.exp(np.where(beyond, np.copysign(np.inf, guess - self.log_pivot), guess))
+
+    def mean(self) -> Floats:
+        if self.exponents is None:
+            return self._average(self.centres)
+        if len(self.centres) == 1 and not self.exponents.any():
+            return np.exp(self.log_pivot + self.centres[0] + self.deviations[0] ** 2 / 2)
+        return self._cut_moment("mean", 0.0, 1)
+
+    def variance(self) -> Floats:
+        if self.exponents is None:
+            return self._average(self.deviations**2 + (self.centres - self.mean()) ** 2)
+        if len(self.centres) == 1 and not self.exponents.any():
+            return self.mean() ** 2 * np.expm1(self.deviations[0] ** 2)
+        return self._cut_moment("variance", self.mean(), 2)
+
+    def _cut_moment(self, name: str, about: Array, order: int) -> Floats:
+        caps = np.array([self.quantile(1 - TAIL_CUT), self.quantile(1 - 100 * TAIL_CUT)])
+        totals, step = np.zeros_like(caps), 0.25
+        with np.errstate(invalid="ignore", over="ignore"):
+            for score in np.arange(-7, 8, step):
+                capped = np.minimum(self.at_score(score), caps[:, None]) - about
+                weight = step * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi)
+                totals += weight * (self.weights * capped**order).sum(axis=1)
+            negligible = (1e-9 * caps[1]) ** order
+            unsettled = np.isinf(caps[0]) | (totals[0] - totals[1] > 0.01 * totals[1] + negligible)
+        if unsettled.any():
+            raise NumericalError(
+                f"The {name} on the data's scale depends on tails rarer than {100 * TAIL_CUT:g} "
+                f"at {unsettled.sum():,} target(s), and may be infinite. Use median, quantile() or "
+                "interval(), which always exist."
+            )
+        return totals[0]
+
+    def crps(self, observed: Floats) -> Floats:
+        """The continuous ranked probability score: twice the mean pinball loss of the quantiles."""
+        if self.exponents is None and len(self.centres) == 1:
+            score, deviation = np.clip(self._scores(observed)[0][0], -40, 40), self.deviations[0]
+            spread = 2 * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi) - 1 / np.sqrt(np.pi)
+            return (observed - self.centres[0]) * (2 * ndtr(score) - 1) + deviation * spread
+        # The loss has a kink at the observation, so each side of it gets its own rule.
+        kink = np.clip(-ndtri(self.exceedance(observed).clip(0, 1)), -4.5, 4.5)
+        total = np.zeros_like(observed)
+        for end in (-4.5, 4.5):
+            for node, weight in zip(*np.polynomial.legendre.leggauss(12), strict=True):
+                score = kink + (end - kink) * (node + 1) / 2
+                error = self.quantile(ndtr(score)) - observed
+                loss = error * ((error > 0) - ndtr(score))
+                total += weight * np.abs(end - kink) * loss * np.exp(-(score**2) / 2)
+        return total / np.sqrt(2 * np.pi)
+
+    def working_moments(self) -> tuple[Floats, Floats]:
+        """Each component's centre and deviation on one scale, whatever its exponent."""
+        if self.exponents is None:
+            return self.centres, self.deviations
+        centres = self._working(self.at_score(0))
+        return centres, self.deviations * np.exp(-self.exponents * centres)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Draws, as ``(draws, targets)``."""
+
+    draws: Floats
+
+    def mean(self) -> Floats:
+        return self.draws.mean(axis=0)
+
+    def variance(self) -> Floats:
+        return self.draws.var(axis=0, ddof=min(len(self.draws) - 1, 1))
+
+    def quantile(self, probability: Array) -> Floats:
+        return np.quantile(self.draws, probability, axis=0)
+
+    def exceedance(self, threshold: Array) -> Floats:
+        return np.where(np.isnan(self.draws[0]), np.nan, (self.draws > threshold).mean(axis=0))

@@ -1,0 +1,43 @@
+"""Inverse distance weighting."""
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from mbgeo.arrays import Floats, Ints, chunks
+from mbgeo.parallel import in_threads
+from mbgeo.solvers.local import Neighbourhood
+
+
+def interpolate(
+    sites: Floats,
+    values: Floats,
+    targets: Floats,
+    power: float,
+    neighbourhood: Neighbourhood,
+    own: Ints | None = None,
+) -> Floats:
+    """Weighted means; NaN where no site is near. ``own`` is a site to leave out for each target."""
+    tree = KDTree(sites)
+    size = neighbourhood.size(tree, targets)
+
+    def average(rows: slice) -> Floats:
+        left_out = None if own is None else own[rows]
+        if neighbourhood:
+            distances, near = neighbourhood.search(tree, targets[rows], size, left_out)
+            known = values.take(near, mode="clip")
+        else:
+            distances, known = cdist(targets[rows], sites), values
+            if left_out is not None:
+                distances[np.arange(len(left_out)), left_out] = np.inf
+        nearest = distances.min(axis=1, keepdims=True)
+        with np.errstate(invalid="ignore"):
+            # Relative to the nearest site nothing overflows, and a site at the target takes all.
+            weights = np.divide(
+                nearest, distances, out=np.ones_like(distances), where=distances > 0
+            )
+        weights **= power
+        return np.vecdot(weights, known) / weights.sum(axis=1)
+
+    parts = in_threads(average, chunks(len(targets), max((1 << 17) // size, 1)), "Interpolating")
+    return np.concatenate([np.empty(0), *parts])

@@ -1,0 +1,163 @@
+"""The one kriging engine.
+
+A solver gives the simple kriging of the response and of each trend column, from all the data,
+from a neighbourhood, or with a row left out. ``krige`` turns any of these into universal kriging.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mbgeo.arrays import Array, Floats, Ints
+from mbgeo.families.response import Response
+from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.process import Process
+from mbgeo.solvers.base import Interpolation, Interpolator, Solver
+from mbgeo.solvers.local import LocalInterpolator, Neighbourhood
+
+_SPANNED = 1e-11  # the smallest share of a trend column that must be its own
+
+
+class Targets(NamedTuple):
+    """Where to predict, with the trend's basis and known part there."""
+
+    locations: Locations
+    design: Floats
+    offset: Floats
+    noise: Floats | None  # known error variances; None leaves out the nugget too
+    support: Floats | None = None  # offsets to average over
+    own: Ints | None = None  # a site to leave out for each target
+
+    @property
+    def size(self) -> int:
+        return len(self.offset)
+
+    def take(self, rows: Array) -> "Targets":
+        noise, own = (None if array is None else array[rows] for array in (self.noise, self.own))
+        located = self.locations.take(rows), self.design[rows], self.offset[rows]
+        return Targets(*located, noise, self.support, own)
+
+    def error_variance(self, process: Process) -> Floats | float:
+        if self.noise is None:
+            return 0.0
+        stratum = self.locations.stratum
+        return self.noise + np.array(process.nuggets)[0 if stratum is None else stratum]
+
+
+def krige(found: Interpolation, design: Floats, prior_gram: Floats) -> tuple[Floats, Floats]:
+    """Means for each response column, and the variance with the trend's uncertainty.
+
+    The Gram matrix is shared, or each target has its own. A trend that it cannot estimate is NaN.
+    """
+    rank = design.shape[1]
+    if not rank:
+        return found.columns, np.maximum(found.variance, 0)
+    gram = found.gram[..., :rank, :] + prior_gram
+    lacking = design - found.columns[:, :rank]
+    inverse, blind = _pseudo_inverse(gram[..., :rank])
+    if gram.ndim == 2:
+        weights, unseen = lacking @ inverse, lacking @ blind
+        means = found.columns[:, rank:] + weights @ gram[:, rank:]
+    else:
+        weights, unseen = (lacking[:, None] @ inverse)[:, 0], (lacking[:, None] @ blind)[:, 0]
+        means = found.columns[:, rank:] + (weights[:, None] @ gram[..., rank:])[:, 0]
+    variance = np.maximum(found.variance + np.vecdot(weights, lacking), 0)
+    if blind.any():
+        variance[np.vecdot(unseen, unseen) > 1e-12 * np.vecdot(design, design)] = np.nan
+    return means, variance
+
+
+def _pseudo_inverse(information: Floats) -> tuple[Floats, Floats]:
+    """The inverse within the directions that the data see, and a basis of the others."""
+    sizes, directions = np.linalg.eigh(np.nan_to_num(information))
+    seen = sizes > _SPANNED * sizes[..., -1:]
+    weights = np.divide(1, sizes, out=np.zeros_like(sizes), where=seen)
+    return (directions * weights[..., None, :]) @ directions.mT, directions * ~seen[..., None, :]
+
+
+@dataclass(frozen=True)
+class Kriger:
+    """Data and a way to krige them. ``prior_rows`` are normal priors on the coefficients."""
+
+    solver: Solver
+    response: Response
+    prior_rows: Floats
+    neighbourhood: Neighbourhood
+    local_trend: bool
+
+    def threads(self) -> AbstractContextManager[Any]:
+        return self.solver.threads()
+
+    def at(self, values: Floats) -> Callable[[Targets], tuple[Floats, Floats]]:
+        """Factorise once for a parameter vector; the result gives means and variances."""
+        predict = self.of_columns(values, self.response.columns(values), self.prior_rows)
+        process = self.solver.process(values.tolist())
+
+        def moments(targets: Targets) -> tuple[Floats, Floats]:
+            means, variance = predict(targets)
+            mean = np.where(np.isnan(variance), np.nan, means[:, 0] + targets.offset)
+            return mean, variance + targets.error_variance(process)
+
+        return moments
+
+    def of_columns(
+        self, values: Floats, columns: Floats, prior_rows: Floats
+    ) -> Callable[[Targets], tuple[Floats, Floats]]:
+        """Krige any responses, given after the trend's columns, without offset or noise."""
+        rank = self.response.rank
+        prior_gram = prior_rows[:, :rank].T @ prior_rows
+        everywhere = _Global(self.solver, values, columns)
+        local = LocalInterpolator(
+            self.solver, values, columns, self.neighbourhood, self.local_trend
+        )
+
+        def interpolate(targets: Targets) -> Interpolation:
+            if not self.neighbourhood:
+                return everywhere(targets)
+            found = local(targets.locations, targets.support, targets.own)
+            if self.local_trend or not rank:
+                return found
+            return found._replace(gram=everywhere.gram_without(targets.own))
+
+        return lambda targets: krige(interpolate(targets), targets.design, prior_gram)
+
+
+class _Global:
+    """Interpolation from all the data. Each factorisation is made when first needed."""
+
+    def __init__(self, solver: Solver, values: Floats, columns: Floats) -> None:
+        self.solver, self.values, self.columns = solver, values, columns
+
+    def __call__(self, targets: Targets) -> Interpolation:
+        if targets.own is None:
+            return self._interpolator(targets.locations, targets.support)
+        # Leaving out a row is closed in terms of K⁻¹. Its variance includes that row's own noise.
+        precision, solved = (part[targets.own] for part in self._precision)
+        process = self.solver.process(self.values.tolist())
+        error = targets._replace(noise=self.solver.noise[targets.own]).error_variance(process)
+        fitted = self.columns[targets.own] - solved / precision[:, None]
+        return Interpolation(fitted, 1 / precision - error, self.gram_without(targets.own))
+
+    def gram_without(self, own: Ints | None) -> Floats:
+        if own is None:
+            return self._gram
+        precision, solved = self._precision
+        whole = self.columns[: len(solved)].T @ solved
+        return whole - solved[own, :, None] * (solved[own] / precision[own, None])[:, None, :]
+
+    @cached_property
+    def _interpolator(self) -> Interpolator:
+        return self.solver.interpolator(self.values, self.columns)
+
+    @cached_property
+    def _precision(self) -> tuple[Floats, Floats]:
+        return self.solver.precision(self.values, self.columns)
+
+    @cached_property
+    def _gram(self) -> Floats:
+        whitened = np.asarray(self.solver.whiten(self.values, self.columns)[1])
+        return whitened.T @ whitened

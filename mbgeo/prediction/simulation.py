@@ -1,0 +1,93 @@
+"""Joint draws of the field, with and without data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mbgeo.arrays import Floats, Ints, chunks, pad
+from mbgeo.errors import NumericalError, TooLargeError
+from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.process import Process
+from mbgeo.prediction.kriging import Kriger, Targets
+from mbgeo.solvers.base import JITTER
+from mbgeo.solvers.choice import Approximation, make_solver
+
+MAX_VALUES = 500_000_000
+_BATCH_VALUES = 20_000_000
+
+
+def require_room(draws: int, locations: int) -> None:
+    if draws * locations > MAX_VALUES:
+        raise TooLargeError(
+            f"{draws:,} draws at {locations:,} locations are past the limit of {MAX_VALUES:,} "
+            "values. Take fewer draws at a time with different seeds, or use predict()."
+        )
+
+
+class FieldSampler:
+    """Draws the field, without noise, at any locations. Repeated ones share a value."""
+
+    def __init__(
+        self, process: Process, values: Floats, locations: Locations, approximation: Approximation
+    ) -> None:
+        keys = [*locations.axes] + ([] if locations.stratum is None else [locations.stratum])
+        _, first, back = np.unique(
+            np.column_stack(keys), axis=0, return_index=True, return_inverse=True
+        )
+        self._back: Ints = back.ravel()
+        self._values = np.where([slot.field == "nugget" for slot in process.slots], 0.0, values)
+        solver = make_solver(
+            process, locations.take(first), np.zeros(len(first)), approximation, values
+        )
+        # Smooth fields are singular on any fine grid. The floor covers a variance of zero.
+        self._solver = replace(solver, jitter=JITTER, noise=solver.noise + 1e-200)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """As ``(locations, count)``."""
+        return self.colour(rng.standard_normal((count, self._solver.count)).T)
+
+    def colour(self, normals: Floats) -> Floats:
+        """A draw for each column of standard normals, which needs a row for each location."""
+        draws = self._solver.colour(self._values, normals[: self._solver.count])
+        if not np.isfinite(draws).all():
+            raise NumericalError("The kernel is not positive definite at these locations.")
+        return draws[self._back]
+
+
+def conditional(
+    kriger: Kriger,
+    process: Process,
+    values: Floats,
+    targets: Targets,
+    count: int,
+    rng: np.random.Generator,
+    approximation: Approximation,
+) -> Floats:
+    """Draws given the data, on the Gaussian scale, as ``(count, targets)``.
+
+    An unconditional draw is corrected by kriging its difference from the data. Kriging estimates
+    the trend afresh for each, so the trend's uncertainty is in the draws.
+    """
+    solver, response, numbers = kriger.solver, kriger.response, process.at(values)
+    sites = solver.sites.take(np.s_[: solver.count])
+    sampler = FieldSampler(process, values, sites.joined(targets.locations), approximation)
+    at_sites = targets._replace(locations=sites, noise=solver.noise[: solver.count])
+    draws = np.empty((count, targets.size))
+    for rows in chunks(count, int(np.clip(_BATCH_VALUES // (sites.size + targets.size), 1, 1024))):
+        batch = rows.stop - rows.start
+        measured, field = np.split(sampler.draw(batch, rng), [sites.size])
+        measured += _noise(at_sites.error_variance(numbers), measured.shape, rng)
+        columns = np.column_stack(
+            [response.design, response.latent(values) - pad(measured, solver.size, 0)]
+        )
+        priors = kriger.prior_rows
+        wanted = priors[:, -1:] + rng.standard_normal((len(priors), batch))
+        kriged = kriger.of_columns(values, columns, np.column_stack([priors[:, :-1], wanted]))
+        correction, variance = kriged(targets)
+        field += correction + _noise(targets.error_variance(numbers), field.shape, rng)
+        draws[rows] = np.where(np.isnan(variance), np.nan, field.T + targets.offset)
+    return draws
+
+
+def _noise(variance: Floats | float, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    return np.sqrt(variance)[..., None] * rng.standard_normal(shape)

@@ -1,0 +1,354 @@
+"""A model's data and parameters, checked against each other and laid out for the numerical core."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Flags, Floats, bucket, pad, require_float64
+from mbgeo.data.dataset import Dataset, Rows
+from mbgeo.data.formula import Design
+from mbgeo.data.tables import level_name
+from mbgeo.data.trend import Trend
+from mbgeo.errors import DataError, ModelError, NumericalError, check_choice, listing
+from mbgeo.families import boxcox
+from mbgeo.families.boxcox import BoxCox
+from mbgeo.families.response import Response
+from mbgeo.inference.scales import Scales, distances, typical_values
+from mbgeo.inference.space import Space
+from mbgeo.kernels.base import Kernel
+from mbgeo.kernels.families import Custom, Exponential, Microscale
+from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.parameters import NUGGET, Parameter
+from mbgeo.kernels.process import Process
+from mbgeo.prediction.kriging import Targets
+from mbgeo.solvers.base import JITTER, SINGULAR, Solver
+from mbgeo.solvers.choice import Approximation, make_solver, require_exact_size, resolve
+
+
+@dataclass(frozen=True)
+class Problem:
+    dataset: Dataset
+    process: Process
+    trend: Trend
+    coefficient_settings: Any
+    approximation: Approximation
+    # Simulated responses that stand in for the data's: logs where λ is free, else transformed.
+    replicates: Floats | None = None
+    # Simulated data are searched on the original's scales, so that no replicate affects another.
+    original_space: Space | None = None
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        *,
+        kernel: Kernel | Mapping[Any, Kernel] | None = None,
+        nugget: Parameter = None,
+        mean: Any = None,
+        coefficients: Any = None,
+        transform: str | BoxCox | None = None,
+        approximation: Approximation = "auto",
+    ) -> "Problem":
+        require_float64()
+        if mean is not None:
+            if coefficients is not None or dataset.formula.names != ["Intercept"]:
+                raise ModelError(
+                    "mean= goes with a formula like 'z ~ 1'. For a trend, use coefficients=."
+                )
+            coefficients = dict.fromkeys(dataset.coefficient_names, mean)
+        trend = Trend.of(dataset.rows.design, dataset.coefficient_names, coefficients)
+        process = _process(dataset, kernel, nugget, _exponent(transform))
+        return cls(dataset, process, trend, coefficients, approximation)._checked()
+
+    def with_kernel(self, kernel: Kernel | None, nugget: Parameter) -> "Problem":
+        process = _process(self.dataset, kernel, nugget, self.process.boxcox)
+        return replace(self, process=process)._checked()
+
+    def subset(self, rows: Flags) -> "Problem":
+        dataset = self.dataset.subset(rows)
+        trend = Trend.of(dataset.rows.design, self.trend.names, self.coefficient_settings)
+        return replace(self, dataset=dataset, trend=trend)
+
+    def at_exponent(self, values: Floats) -> "Problem":
+        """This problem with a free Box-Cox exponent fixed at its value in ``values``."""
+        if not self.has_free_exponent:
+            return self
+        return replace(self, process=self.process.holding({len(values) - 1: float(values[-1])}))
+
+    def with_replicates(self, latent: Floats, values: Floats) -> tuple[Flags, "Problem"]:
+        """This problem with simulated responses, and which of them it could take.
+
+        A free exponent needs the data's scale, which a Gaussian value past its range never had.
+        """
+        if not self.has_free_exponent:
+            return np.ones(latent.shape[1], dtype=bool), replace(
+                self, replicates=latent, original_space=self.space
+            )
+        with np.errstate(divide="ignore"):
+            logs = np.log(boxcox.inverse(latent, values[-1], self.response.log_pivot))
+        usable = np.isfinite(logs).all(axis=0)
+        return usable, replace(self, replicates=logs[:, usable], original_space=self.space)
+
+    def with_response(self, response: Floats) -> "Problem":
+        dataset = replace(self.dataset, rows=self.dataset.rows._replace(response=response))
+        return replace(self, dataset=dataset, original_space=self.space)
+
+    def _checked(self) -> "Problem":
+        process, rows = self.process, self.dataset.rows
+        if process.boxcox is not None and (bad := rows.response <= 0).any():
+            raise DataError(
+                f"A log or Box-Cox transform needs positive values, but {self.response_name} is "
+                f"zero or negative in {rows.describe(bad)}."
+            )
+        if self.has_free_exponent and np.isfinite(self.trend.spread).any():
+            raise ModelError(
+                "A known mean or a prior on a coefficient needs a fixed Box-Cox exponent."
+            )
+        if process.is_intrinsic and (self.trend.basis.constant is None or self.trend.has_priors):
+            raise ModelError("An unbounded variogram needs an unknown intercept, with no prior.")
+        noiseless = (np.array([n == 0 for n in process.nuggets])[self._stratum]) & (rows.noise == 0)
+        if noiseless.any() and (repeated := _repeated(self.dataset, noiseless)).any():
+            raise DataError(
+                f"Sites repeat in {rows.describe(repeated)}, which a nugget of 0 cannot explain. "
+                "Estimate the nugget, or average those rows."
+            )
+        if self.is_exact and self.approximation == "exact":
+            require_exact_size(self.dataset.count)
+        if process.free:
+            self.require_estimable()
+        return self
+
+    def require_estimable(self) -> None:
+        count, wanted = self.dataset.count, len(self.process.free) + self.response.rank
+        if count < wanted:
+            raise DataError(f"There are fewer rows than parameters: {count} rows for {wanted}.")
+        if not np.ptp(self.dataset.points, axis=0).any():
+            raise DataError(
+                "All rows lie at one site, so there is no spatial structure to estimate."
+            )
+        for stratum, name in enumerate(self.process.strata):
+            if not self._residual_variance[stratum] > 0:
+                where = f" in stratum {name!r}" if name else ""
+                raise DataError(
+                    f"{self.response_name} is constant{where}, or the trend explains it exactly: "
+                    "no variation is left to estimate a covariance from."
+                )
+
+    def label(self, values: Floats) -> pd.DataFrame:
+        """Parameter vectors as rows, with the names and in the order that users see."""
+        order = self.process.display_order
+        return pd.DataFrame(values[:, order], columns=[self.process.names[i] for i in order])
+
+    @property
+    def response_name(self) -> str:
+        return self.dataset.formula.response_name
+
+    @property
+    def is_exact(self) -> bool:
+        return resolve(self.approximation, self.process, self.dataset.count) is None
+
+    @property
+    def has_free_exponent(self) -> bool:
+        return self.process.boxcox is not None and self.process.slots[-1].is_free
+
+    @property
+    def _has_custom_kernel(self) -> bool:
+        return any(isinstance(term, Custom) for term in self.process.terms())
+
+    @cached_property
+    def _stratum(self) -> Any:
+        stratum = self.dataset.rows.stratum
+        return np.zeros(self.dataset.count, dtype=np.intp) if stratum is None else stratum
+
+    @cached_property
+    def _origin(self) -> Floats | float:
+        return self.process.origin(self.dataset.points)
+
+    def locate(self, rows: Rows) -> Locations:
+        points = self.dataset.coordinates.embed(rows.coordinates)
+        return Locations.of(points - self._origin, rows.stratum)
+
+    @cached_property
+    def sites(self) -> Locations:
+        return self.locate(self.dataset.rows)
+
+    @cached_property
+    def _centred(self) -> tuple[Response, Floats]:
+        """The response less its least-squares trend, and that trend's coefficients in the basis."""
+        rows, basis, exponent = self.dataset.rows, self.trend.basis, self.process.boxcox
+        design, offset = self.trend.encode(rows.design)
+        observed = rows.response if exponent is None else np.log(rows.response)
+        pivoted = exponent is not None and basis.constant is not None
+        log_pivot = float(observed.mean()) if pivoted else 0.0
+        baseline = np.zeros(design.shape[1])
+        if not self.has_free_exponent:
+            latent = observed if exponent is None else boxcox.forward(observed, exponent, log_pivot)
+            baseline = design.T @ (latent - offset)
+        size, replicates = bucket(len(design)), self.replicates
+        response = Response(
+            pad(design, size, 0),
+            pad(observed[:, None] if replicates is None else replicates, size, 0),
+            pad(offset + design @ baseline, size, 0),
+            len(design),
+            log_pivot,
+            basis.log_volume,
+            transformed=exponent is not None if replicates is None else self.has_free_exponent,
+        )
+        return response, baseline
+
+    @property
+    def response(self) -> Response:
+        return self._centred[0]
+
+    def baseline(self, values: Floats) -> Floats:
+        """What to add to coefficients of the centred response, for each parameter vector."""
+        response, baseline = self._centred
+        if not response.log_pivot:
+            return baseline
+        return (
+            baseline
+            + boxcox.forward(response.log_pivot, values[..., -1:]) * self.trend.basis.constant
+        )
+
+    @cached_property
+    def prior_rows(self) -> Floats:
+        return self.trend.prior_rows(self.baseline(typical_values(self.process)))
+
+    def targets(self, rows: Rows, target: str, design: Design | None = None) -> Targets:
+        """Rows to predict at. ``design`` stands in for their own, as for a block."""
+        check_choice("target", target, ("observation", "signal", "field"))
+        basis, offset = self.trend.encode(rows.design if design is None else design)
+        offset = offset + basis @ self._centred[1]
+        if target == "field":
+            if self.process.is_intrinsic:
+                raise ModelError("An unbounded variogram has no field apart from the mean.")
+            basis, offset = np.zeros_like(basis), np.zeros_like(offset)
+        return Targets(
+            self.locate(rows), basis, offset, rows.noise if target == "observation" else None
+        )
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Of ordinary least squares, for each replicate; of the logs where λ is free."""
+        return self.response.residuals(
+            np.zeros(1) if self.has_free_exponent else typical_values(self.process)
+        )
+
+    @cached_property
+    def _residual_variance(self) -> Floats:
+        """By stratum, and 0 where what is left is only rounding."""
+        response, strata = self.response, len(self.process.strata)
+        size = np.abs(response.offset).max()
+        size += (
+            0
+            if response.transformed and not self.has_free_exponent
+            else np.abs(response.observed).max()
+        )
+        squares = np.bincount(self._stratum, (self.residuals**2).mean(axis=1), strata)
+        variance = squares / np.maximum(np.bincount(self._stratum, minlength=strata), 1)
+        constant = np.ptp(self.dataset.rows.response) == 0 and self.replicates is None
+        return np.where((variance > (1e-13 * size) ** 2) & (not constant), variance, 0.0)
+
+    @cached_property
+    def space(self) -> Space:
+        if self.original_space is not None:
+            return self.original_space
+        log_centre = float(self.response.observed[:, 0].sum() / self.dataset.count)
+        apart = distances(self.dataset.points) if self.process.free else (1.0, 1.0, 1.0)
+        return Space(self.process, Scales(*apart, self._residual_variance, log_centre))
+
+    def solver(self, values: Floats | None = None) -> Solver:
+        """A solver for these sites. An approximate one follows the anisotropy in ``values``."""
+        return make_solver(
+            self.process,
+            self.sites,
+            self.dataset.rows.noise,
+            self.approximation,
+            self.space.neutral if values is None else values,
+        )
+
+    def is_regular(self, solver: Solver, values: Floats) -> bool:
+        """Whether float64 can solve with this covariance."""
+        variances = values[[slot.role.is_variance for slot in self.process.slots]]
+        noise = min(self.process.at(values).nuggets) + self.dataset.rows.noise.min()
+        if noise > 1e3 * SINGULAR * variances.sum() and not self._has_custom_kernel:
+            return True
+        return bool(
+            np.isfinite(
+                solver.linearise(values, self.response.columns(values)[:, :1], 0, ())[0].logdet
+            )
+        )
+
+    def require_negligible_jitter(self, solver: Solver, values: Floats) -> None:
+        """Jitter may steady the arithmetic, but must not explain the data."""
+        columns = self.response.columns(values)
+        solved = solver.precision(values, columns)[1]
+        if np.isfinite(solved).all():
+            rank, gram = self.response.rank, columns[: len(solved)].T @ solved
+            pull = solved[:, rank] - solved[:, :rank] @ np.linalg.solve(
+                gram[:rank, :rank], gram[:rank, rank]
+            )
+            variance = np.asarray(solver.process(values.tolist()).variance(self.sites))
+            absorbed = JITTER * variance * np.abs(pull) / (np.abs(columns[:, rank]).max() or 1)
+            if absorbed.max() < 1e-3:
+                return
+            worst = (
+                f", most of all at {self.dataset.rows.describe(absorbed > 0.5 * absorbed.max())}"
+            )
+        else:
+            worst = ""
+        raise NumericalError(
+            f"The covariance matrix is singular{worst}. Sites nearly coincide, the kernel is too "
+            "smooth to go without a nugget, or it is not positive definite. Estimate the nugget, "
+            "or use a rougher kernel."
+        )
+
+
+def _exponent(transform: str | BoxCox | None) -> Parameter:
+    if transform is None or isinstance(transform, BoxCox):
+        return transform and transform.exponent
+    check_choice("transform", transform, ("log", "boxcox"))
+    return BoxCox(0 if transform == "log" else None).exponent
+
+
+def _process(dataset: Dataset, kernel: Any, nugget: Any, exponent: Parameter) -> Process:
+    kernels, nuggets = [], []
+    for one, its_nugget in zip(
+        _each(dataset, "kernel", kernel), _each(dataset, "nugget", nugget), strict=True
+    ):
+        kernels.append(dataset.coordinates.admit(Exponential() if one is None else one))
+        # Only repeated sites can tell a nugget from microscale variation.
+        if its_nugget is None and any(isinstance(term, Microscale) for term in kernels[-1].terms()):
+            its_nugget = None if _repeated(dataset, dataset.rows.noise == 0).any() else 0
+        nuggets.append(NUGGET.check("nugget", its_nugget))
+    return Process(
+        kernels=tuple(kernels),
+        nuggets=tuple(nuggets),
+        boxcox=exponent,
+        strata=dataset.stratum_names,
+    )
+
+
+def _each(dataset: Dataset, option: str, setting: Any) -> list[Any]:
+    """One setting for each stratum."""
+    if not isinstance(setting, Mapping):
+        return [setting] * len(dataset.stratum_names)
+    by_name = {level_name(level): value for level, value in setting.items()}
+    if dataset.strata is None or set(by_name) != set(dataset.stratum_names):
+        raise ModelError(
+            f"A dict for {option} needs strata=, and a key for each: {listing(dataset.stratum_names)}."
+        )
+    return [by_name[name] for name in dataset.stratum_names]
+
+
+def _repeated(dataset: Dataset, among: Flags) -> Flags:
+    """Which of some rows share their site with another of them."""
+    stratum = dataset.rows.stratum
+    keys = np.column_stack([dataset.points] + ([] if stratum is None else [stratum]))
+    repeated = among.copy()
+    repeated[among] = pd.DataFrame(keys[among] + 0.0).duplicated(keep=False)
+    return repeated

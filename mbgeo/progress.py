@@ -1,0 +1,40 @@
+"""One progress bar for all long work."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+
+_QUIET_SECONDS = 2.0
+_state = threading.local()
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a bar. Quick work and nested work show none."""
+    if getattr(_state, "busy", False) or os.environ.get("MBGEO_PROGRESS") == "0":
+        yield lambda steps: None
+        return
+    _state.busy = True
+    try:
+        with tqdm(desc=label, total=total, delay=_QUIET_SECONDS, leave=False, ncols=80) as bar:
+            yield bar.update
+    finally:
+        _state.busy = False
+
+
+def tracked(items: Iterable[Item], label: str) -> Iterator[Item]:
+    """Iterate under a progress bar."""
+    items = list(items)
+    if len(items) == 1:  # leave the bar to the work inside
+        yield from items
+        return
+    with progress(label, len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)

@@ -1,0 +1,1 @@
+"""What fitting, sampling, predicting and validating return."""

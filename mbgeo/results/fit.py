@@ -1,0 +1,133 @@
+"""A point estimate of the parameters, by any method."""
+
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Floats, Seed, chunks
+from mbgeo.errors import check_between, check_choice, check_count, warn
+from mbgeo.inference.likelihood import Regression, moments
+from mbgeo.inference.maximum import Estimates
+from mbgeo.kernels.anisotropy import nearest_axis
+from mbgeo.kernels.parameters import Kind
+from mbgeo.problem import Problem
+from mbgeo.progress import progress
+from mbgeo.results.base import Result, central_intervals
+from mbgeo.results.report import Report
+
+
+class Fit(Result):
+    """Estimated parameters, which predictions then treat as known."""
+
+    _settings: ClassVar[tuple[str, ...]]  # the attributes that define the estimator
+
+    @cached_property
+    def _regression(self) -> Regression:
+        gram = moments(self._solver, self._problem.response, self._values).gram
+        return Regression.of(gram[:-1], gram[-1, -1:])
+
+    @property
+    def coefficients(self) -> pd.Series:
+        """The trend's coefficients, by generalised least squares."""
+        problem = self._problem
+        in_basis = self._regression.coefficients[:, 0] + problem.baseline(self._values)
+        return pd.Series(problem.trend.coefficients(in_basis), problem.trend.names, dtype=float)
+
+    @property
+    def coefficient_covariance(self) -> pd.DataFrame:
+        trend = self._problem.trend
+        return pd.DataFrame(trend.covariance(self._regression.covariance), trend.names, trend.names)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood with all its constants; for REML, the restricted one."""
+        return self._full_loglik
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        """The number of estimated parameters and coefficients."""
+        return len(self._problem.process.free) + self._problem.response.rank
+
+    @property
+    def aic(self) -> float:
+        """NaN for a variogram fit, which does not maximise the likelihood."""
+        return np.nan
+
+    @property
+    def bic(self) -> float:
+        return np.nan
+
+    def _estimate(self, problem: Problem) -> Estimates:
+        """This estimator's parameters for each replicate response of a problem."""
+        raise NotImplementedError
+
+    def _with_estimates(self, problem: Problem, values: Floats) -> Self:
+        """This estimator's fit to a replicate, given what ``_estimate`` found for it."""
+        twin = object.__new__(type(self))
+        vars(twin).update({name: vars(self)[name] for name in self._settings})
+        Result.__init__(twin, problem, values)
+        return twin
+
+    def _simulated(self, count: int, rng: np.random.Generator) -> Floats:
+        return self._replicates(self._values[None], self._regression.coefficients.T, count, rng)
+
+    def bootstrap(self, replicates: int = 200, *, seed: Seed = None) -> pd.DataFrame:
+        """The parametric bootstrap: estimates from data simulated under the fit, one row each."""
+        check_count("replicates", replicates, 2)
+        problem, rng = self._problem, np.random.default_rng(seed)
+        estimates = np.full((replicates, len(self._values)), np.nan)
+        with progress("Bootstrap", replicates) as advance, self._solver.threads():
+            for rows in chunks(replicates, int(np.clip(20_000 // problem.dataset.count, 1, 64))):
+                latent = self._simulated(rows.stop - rows.start, rng)
+                usable, simulated = problem.with_replicates(latent, self._values)
+                if usable.any():
+                    found = self._estimate(simulated)
+                    estimates[rows][usable] = np.where(
+                        np.isfinite(found.objective)[:, None], found.values, np.nan
+                    )
+                advance(len(usable))
+        if failed := int(np.isnan(estimates[:, 0]).sum()):
+            warn(f"{failed} of {replicates} replicates could not be fitted, and are NaN.")
+        return self._frame(estimates).rename_axis("replicate")
+
+    def confint(
+        self,
+        level: float = 0.95,
+        *,
+        method: str | None = None,
+        replicates: int = 200,
+        seed: Seed = 0,
+    ) -> pd.DataFrame:
+        """Intervals for the estimated parameters, as columns ``lower`` and ``upper``.
+
+        ``method`` is ``"profile"``, the default for a likelihood fit, or ``"bootstrap"`` for
+        percentiles of ``replicates`` refits. An angle's interval surrounds its estimate, and so may
+        pass 0 or 180.
+        """
+        check_between("level", level, upper=1)
+        check_choice("method", method or "bootstrap", ("bootstrap",))
+        slots = self._free_slots()
+        if not slots:
+            return pd.DataFrame(columns=["lower", "upper"], dtype=float)
+        draws = self.bootstrap(replicates, seed=seed)[[slot.name for slot in slots]]
+        for slot in slots:
+            if slot.role.kind is Kind.ANGLE:
+                draws[slot.name] = nearest_axis(draws[slot.name], self.params[slot.name])
+        return central_intervals(draws, level)
+
+    def _parameter_table(self) -> pd.DataFrame:
+        return self.params.to_frame("estimate")
+
+    def summary(self) -> Report:
+        """Estimates, standard errors and warnings, for a terminal or a notebook."""
+        trend, facts = self._problem.trend, self._facts()
+        parameters = self._parameter_table()
+        errors = np.sqrt(np.diag(self.coefficient_covariance))
+        coefficients = pd.DataFrame(
+            {"estimate": self.coefficients, "std_error": np.where(trend.free, errors, np.nan)}
+        )
+        if self._problem.process.is_intrinsic:  # the mean of such a process is not defined
+            coefficients = coefficients[~coefficients.index.str.endswith("Intercept")]
+        return self._report(f"{self.method} fit", facts, parameters, coefficients)

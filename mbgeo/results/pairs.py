@@ -1,0 +1,157 @@
+"""Other views of the pairs behind a variogram: the cloud, the map and envelopes."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Floats
+from mbgeo.errors import ModelError
+from mbgeo.kernels.locations import Locations
+from mbgeo.problem import Problem
+from mbgeo.results.report import Report, Reported
+from mbgeo.variography.empirical import Binning
+from mbgeo.variography.pairs import close_pairs
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MAX_CLOUD = 5_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class Cloud:
+    """Half the squared difference of each pair of residuals."""
+
+    _table: pd.DataFrame
+    _labels: tuple[str, str]
+
+    @classmethod
+    def of(cls, problem: Problem, binning: Binning) -> "Cloud":
+        dataset, residuals = problem.dataset, problem.residuals[:, 0]
+        first, second = close_pairs(dataset.points, binning.cutoff, MAX_CLOUD)
+        lag = dataset.points[first] - dataset.points[second]
+        distance = np.linalg.norm(lag, axis=1)
+        wanted = (distance > binning.edges[0]) | (binning.edges[0] == 0)
+        if binning.directions:
+            wanted &= np.any(binning.rings.cones(tuple(lag.T), distance), axis=0)
+        if (stratum := dataset.rows.stratum) is not None:
+            wanted &= stratum[first] == stratum[second]
+        first, second = first[wanted], second[wanted]
+        labels = (
+            dataset.labels if dataset.rows.index.is_unique else np.flatnonzero(dataset.rows.kept)
+        )
+        table = pd.DataFrame(
+            {
+                "first": list(labels[first])
+                if isinstance(labels, pd.MultiIndex)
+                else labels[first],
+                "second": list(labels[second])
+                if isinstance(labels, pd.MultiIndex)
+                else labels[second],
+                "distance": distance[wanted],
+                "gamma": (residuals[first] - residuals[second]) ** 2 / 2,
+            }
+        )
+        return cls(
+            table, (dataset.coordinates.distance_label, f"semivariance of {problem.response_name}")
+        )
+
+    def __repr__(self) -> str:
+        return f"Variogram cloud of {len(self._table):,} pairs"
+
+    def to_frame(self) -> pd.DataFrame:
+        """``distance`` and ``gamma``, and the index labels of the ``first`` and ``second`` row.
+
+        Where labels repeat, they are positions instead.
+        """
+        return self._table.copy()
+
+    def plot(self, *, ax: Any = None) -> Any:
+        from mbgeo.plots import variograms
+
+        return variograms.cloud(self._table, self._labels, ax)
+
+
+@dataclass(frozen=True, repr=False)
+class VariogramMap:
+    """``gamma`` and ``pairs`` by north lag (rows) and east lag (columns), at ``lags``."""
+
+    lags: Floats
+    pairs: Floats
+    gamma: Floats
+    _name: str
+
+    @classmethod
+    def of(cls, problem: Problem, binning: Binning, width: float | None) -> "VariogramMap":
+        dataset = problem.dataset
+        dataset.coordinates.require_planar("A variogram map")
+        if dataset.coordinates.dimension < 2:
+            raise ModelError("A variogram map needs two coordinates.")
+        sites = Locations.of(dataset.points, dataset.rows.stratum)
+        found = binning.map(
+            sites, problem.residuals, binning.cutoff / 10 if width is None else width
+        )
+        return cls(*found, problem.response_name)
+
+    def __repr__(self) -> str:
+        return f"Variogram map of {self._name}, {len(self.lags)} cells a side"
+
+    def to_xarray(self) -> "xr.Dataset":
+        import xarray as xr
+
+        variables = {"gamma": (("dy", "dx"), self.gamma), "pairs": (("dy", "dx"), self.pairs)}
+        return xr.Dataset(variables, coords={"dx": self.lags, "dy": self.lags})
+
+    def to_frame(self) -> pd.DataFrame:
+        """``dx``, ``dy``, ``gamma`` and ``pairs`` of the cells that hold a pair."""
+        table = self.to_xarray().to_dataframe(["dx", "dy"]).reset_index()
+        return table[table["pairs"] > 0].astype({"pairs": int}).reset_index(drop=True)
+
+    def plot(self, min_pairs: int = 5, *, ax: Any = None) -> Any:
+        """Cells with fewer than ``min_pairs`` stay blank. Returns the axes."""
+        from mbgeo.plots import variograms
+
+        return variograms.lag_map(
+            self.lags, np.where(self.pairs >= min_pairs, self.gamma, np.nan), self._name, ax
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Envelope(Reported):
+    """An empirical variogram among simulated ones, which are the rows of ``replicates``."""
+
+    _table: pd.DataFrame
+    replicates: Floats
+    level: float
+    kind: str
+    _labels: tuple[str, str]
+
+    @property
+    def p_value(self) -> float:
+        """The share of curves whose largest standardised deviation is as large as the data's.
+
+        Under a model fitted to the same data, this test is conservative.
+        """
+        curves = np.cbrt(np.vstack([self._table["gamma"], self.replicates]))  # near symmetric
+        deviation = np.abs(curves - curves.mean(axis=0)) / np.maximum(curves.std(axis=0), 1e-300)
+        return float(np.mean(deviation.max(axis=1) >= deviation[0].max()))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The variogram's table, with the ``lower``, ``median`` and ``upper`` of each bin."""
+        shares = [(1 - self.level) / 2, 0.5, (1 + self.level) / 2]
+        lower, median, upper = np.quantile(self.replicates, shares, axis=0, method="weibull")
+        return self._table.assign(lower=lower, median=median, upper=upper)
+
+    def summary(self) -> Report:
+        facts = {"Replicates": str(len(self.replicates)), "p-value": f"{self.p_value:.3g}"}
+        return Report(
+            f"{100 * self.level:g}% envelope of {self.kind}", facts, {"": self.to_frame()}
+        )
+
+    def plot(self, *, ax: Any = None) -> Any:
+        from mbgeo.plots import variograms
+
+        label = f"{100 * self.level:g}% of {self.kind}"
+        return variograms.envelope(self.to_frame(), self._labels, label, ax)

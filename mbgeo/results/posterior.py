@@ -1,0 +1,319 @@
+"""Draws from the posterior."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Floats, Seed, spread
+from mbgeo.errors import ModelError, TooLargeError, check_between, listing, suggestion, warn
+from mbgeo.inference import diagnostics, posterior
+from mbgeo.inference.collapsed import Collapsed
+from mbgeo.inference.likelihood import Likelihood
+from mbgeo.inference.nuts import Run
+from mbgeo.inference.priors import Prior
+from mbgeo.kernels.anisotropy import mean_axis, nearest_axis
+from mbgeo.kernels.parameters import Kind
+from mbgeo.prediction.distributions import Mixture
+from mbgeo.prediction.kriging import Kriger, Targets
+from mbgeo.prediction.selection import Representatives
+from mbgeo.problem import Problem
+from mbgeo.results.base import Result, central_intervals
+from mbgeo.results.likelihood_fit import estimate
+from mbgeo.results.mixtures import Mixtures
+from mbgeo.results.pairs import Envelope
+from mbgeo.results.report import Report
+
+_WANTED_ERROR = 0.01
+_MOST_SETS = 512
+_PROBES = 128
+_MOST_POINTWISE = 200_000_000
+
+
+class Posterior(Result):
+    """The posterior of a model. ``params`` are medians, and ``coefficients`` means.
+
+    ``table_error`` is the largest error that the tabulated likelihood showed on the draws, or
+    ``None`` where exact gradients were used throughout.
+    """
+
+    method = "Bayes"
+
+    def __init__(self, problem: Problem, run: Run, seed: Seed, *, tabulate: bool) -> None:
+        self._run, self._seed, self._tabulate = run, seed, tabulate
+        if problem.process.free:
+            found, solver = estimate(problem, restricted=True)
+            super().__init__(problem, found.values[0], solver)
+            if solver.jitter:
+                self._accept_jitter(solver)
+        else:
+            super().__init__(problem, problem.space.typical)
+        self._prior = Prior.of(problem.space, self._values)
+        likelihood = Likelihood(problem.process, self._solver, problem.response, restricted=True)
+        with self._solver.threads():
+            self._draws = posterior.sample(
+                likelihood,
+                problem.space,
+                self._prior,
+                problem.prior_rows,
+                self._values,
+                run,
+                np.random.default_rng(seed),
+                tabulate=tabulate,
+            )
+        self.table_error = self._draws.table_error
+        self._sampled = self._draws.values.reshape(run.chains * run.draws, -1)
+        for index in problem.process.free:
+            if problem.process.slots[index].role.kind is Kind.ANGLE:
+                self._sampled[:, index] = nearest_axis(
+                    self._sampled[:, index], mean_axis(self._sampled[:, index])
+                )
+        self._values = np.median(self._sampled, axis=0)
+        self._note(*self._problems())
+
+    def _refit(self, problem: Problem) -> "Posterior":
+        return Posterior(problem, self._run, self._seed, tabulate=self._tabulate)
+
+    def _prior_rows(self, problem: Problem) -> Floats:
+        return problem.prior_rows
+
+    @property
+    def divergences(self) -> int:
+        return int(np.sum(self._draws.statistics.get("diverging", 0)))
+
+    @cached_property
+    def diagnostics(self) -> pd.DataFrame:
+        """The rank-normalised bulk ``ess`` and ``r_hat`` of each sampled parameter."""
+        names = [slot.name for slot in self._free_slots()]
+        chains = (
+            self.to_frame()[names].to_numpy().reshape(self._run.chains, self._run.draws, len(names))
+        )
+        return pd.DataFrame(np.transpose(diagnostics.convergence(chains)), names, ["ess", "r_hat"])
+
+    def _problems(self) -> list[str]:
+        table, found = self.diagnostics, []
+        if self.divergences:
+            found.append(
+                f"{self.divergences} transitions diverged, so part of the posterior may be missed. "
+                "Raise target_accept, or use more informative priors."
+            )
+        if len(apart := table.index[~(table["r_hat"] <= diagnostics.HIGHEST_R_HAT)]):
+            found.append(
+                f"The chains disagree: R-hat is above {diagnostics.HIGHEST_R_HAT} for {listing(apart)}. Take more draws."
+            )
+        least = diagnostics.LOWEST_ESS_PER_CHAIN * self._run.chains
+        if len(few := table.index[~(table["ess"] >= least)]):
+            found.append(
+                f"The effective sample size (ESS) is below {least} for {listing(few)}. Take more draws."
+            )
+        return found
+
+    def to_frame(self) -> pd.DataFrame:
+        """The draws of ``params``, one row each, chain after chain."""
+        return self._frame(self._sampled).rename_axis("draw")
+
+    @cached_property
+    def _coefficient_draws(self) -> Floats:
+        problem = self._problem
+        return problem.trend.coefficients(
+            self._draws.coefficients + problem.baseline(self._draws.values)
+        )
+
+    @property
+    def coefficients(self) -> pd.Series:
+        return pd.Series(
+            self._coefficient_draws.mean(axis=(0, 1)), self._problem.trend.names, dtype=float
+        )
+
+    @property
+    def priors(self) -> pd.Series:
+        """Each sampled parameter's prior, in words."""
+        described = self._prior.descriptions(self._problem.space)
+        return pd.Series(
+            {slot.name: described[slot.name] for slot in self._free_slots()}, dtype=object
+        )
+
+    def confint(self, level: float = 0.95) -> pd.DataFrame:
+        """Central credible intervals of the sampled parameters, as ``lower`` and ``upper``."""
+        check_between("level", level, upper=1)
+        return central_intervals(self.to_frame()[[slot.name for slot in self._free_slots()]], level)
+
+    def summary(self) -> Report:
+        """Posterior moments, 95% intervals, diagnostics and priors."""
+        trend, run = self._problem.trend, self._run
+        draws = pd.DataFrame(
+            self._coefficient_draws.reshape(run.chains * run.draws, -1), columns=trend.names
+        )
+        parameters, coefficients = (
+            table.agg(["mean", "std", "median"]).T.join(central_intervals(table, 0.95))
+            if table.shape[1]
+            else pd.DataFrame()
+            for table in (self.to_frame(), draws)
+        )
+        parameters.loc[~parameters.index.isin(self.priors.index), ["std", "lower", "upper"]] = (
+            np.nan
+        )
+        facts = self._facts() | {
+            "Draws": f"{run.chains} chains of {run.draws:,}, {self.divergences} divergent"
+        }
+        if self.table_error is not None:
+            facts["Likelihood"] = (
+                f"tabulated; within {self.table_error:.1g} of the exact one on the draws"
+            )
+        report = self._report(
+            "Posterior", facts, parameters.join(self.diagnostics.round({"ess": 0})), coefficients
+        )
+        beliefs = {
+            name: f"Normal(loc={centre:.4g}, scale={scale:.4g})" if np.isfinite(scale) else "flat"
+            for name, centre, scale in zip(trend.names, trend.centre, trend.spread, strict=True)
+            if scale > 0
+        }
+        priors = pd.concat([self.priors, pd.Series(beliefs, dtype=object)])
+        return replace(report, tables=report.tables | {"Priors": priors.to_frame("")})
+
+    @cached_property
+    def idata(self) -> Any:
+        """The draws for ArviZ, with ``sample_stats``, ``observed_data`` and ``log_likelihood``.
+
+        The pointwise log-likelihood is each row's density given all the others, which is what
+        ``arviz.loo`` needs for correlated data. It is computed when first read.
+        """
+        import xarray as xr
+
+        from mbgeo.results import inference_data
+
+        problem, dims = self._problem, ("chain", "draw")
+        coords = {"chain": np.arange(self._run.chains), "draw": np.arange(self._run.draws)}
+        shape, table = (self._run.chains, self._run.draws), self.to_frame()
+        draws = xr.Dataset(
+            {s.name: (dims, table[s.name].to_numpy().reshape(shape)) for s in self._free_slots()},
+            coords,
+        )
+        if (free := problem.trend.free).any():
+            draws["coefficients"] = ((*dims, "coefficient"), self._coefficient_draws[..., free])
+            draws["coefficient"] = np.array(problem.trend.names)[free]
+        rows = {"row": np.flatnonzero(problem.dataset.rows.kept)}
+        name = (
+            "observed"
+            if problem.response_name in (*dims, "row")
+            else problem.response_name.replace("/", "÷")
+        )
+        statistics = {key: (dims, values) for key, values in self._draws.statistics.items()}
+        return inference_data.container(
+            {
+                "posterior": draws,
+                "sample_stats": xr.Dataset(statistics, coords),
+                "observed_data": xr.Dataset(
+                    {name: ("row", problem.dataset.rows.response.copy())}, rows
+                ),
+                "log_likelihood": inference_data.deferred(
+                    name, self._read_pointwise, coords | rows
+                ),
+            }
+        )
+
+    def _read_pointwise(self) -> Floats:
+        return self._pointwise
+
+    @cached_property
+    def _pointwise(self) -> Floats:
+        problem, rows = self._problem, self._problem.dataset.rows
+        if len(self._sampled) * problem.dataset.count > _MOST_POINTWISE:
+            raise TooLargeError(
+                "The pointwise log-likelihood is too large to hold: use cross_validate()."
+            )
+        targets = problem.targets(rows, "observation")._replace(
+            own=np.arange(problem.dataset.count)
+        )
+        mixtures = Mixtures(
+            self._kriger(None, None, "global"), self._sampled, targets, problem.response.transformed
+        )
+        return mixtures.whole.component_log_density(rows.response).reshape(
+            self._run.chains, self._run.draws, -1
+        )
+
+    @cached_property
+    def _representatives(self) -> Representatives:
+        return Representatives(
+            self._draws.points.reshape(len(self._sampled), len(self._problem.process.free))
+        )
+
+    def _some_sets(self, count: int) -> Floats:
+        return self._sampled[self._representatives.first(count)]
+
+    def _random_sets(self, count: int, rng: np.random.Generator) -> Floats:
+        return rng.choice(self._sampled, count)
+
+    def _sets(self, kriger: Kriger, targets: Targets) -> tuple[Floats, float]:
+        """As few draws as keep the error near 1% at a spread of the targets."""
+        representatives, probes = self._representatives, targets.take(spread(targets.size, _PROBES))
+        count, most = representatives.fewest, min(representatives.most, _MOST_SETS)
+        transformed = self._problem.response.transformed and bool(targets.design.any())
+        while True:
+            chosen = representatives.first(count)
+            mixture = Mixtures(kriger, self._sampled[chosen], probes, transformed).whole
+            error = representatives.error(chosen, mixture)
+            if error <= _WANTED_ERROR or count >= most:
+                return self._sampled[chosen], error
+            count = min(
+                int(np.ceil(count * np.clip(1.1 * (error / _WANTED_ERROR) ** 2, 1.3, 3))), most
+            )
+
+    def _log_marginal(self, problem: Problem) -> Floats:
+        solver, sets = self._kriger(None, None, "global", problem).solver, self._validation_sets
+        collapsed = Collapsed(solver, problem.response, problem.prior_rows, problem.process.free)
+        with solver.threads():
+            return collapsed.log_density(sets, collapsed.digests(sets))
+
+    @cached_property
+    def _whole_log_marginal(self) -> Floats:
+        return self._log_marginal(self._problem)
+
+    def _log_weights(self, part: Problem) -> Floats:
+        return (self._log_marginal(part) - self._whole_log_marginal)[:, None]
+
+    def _caveats(self, mixtures: list[Mixture]) -> list[str]:
+        if len(self._validation_sets) == 1:
+            return []
+        caveats = ["The draws were reweighted to forget each held-out fold."]
+        effective = np.concatenate([1 / (mixture.weights**2).sum(axis=0) for mixture in mixtures])
+        if thin := int((effective < 10).sum()):
+            caveats.append(
+                f"For {thin} fold(s), fewer than 10 draws carry the weight. Pass refit=True."
+            )
+            warn(caveats[-1])
+        return caveats
+
+    def _simulated(self, count: int, rng: np.random.Generator) -> Floats:
+        chosen = rng.integers(len(self._sampled), size=count)
+        coefficients = self._draws.coefficients.reshape(
+            len(self._sampled), self._problem.response.rank
+        )
+        return self._replicates(self._sampled[chosen], coefficients[chosen], 1, rng)
+
+    def _band(self, distances: Floats, direction: Any, stratum: Any) -> Floats:
+        curves = self._curves(self._some_sets(256), distances, direction, stratum)
+        return np.quantile(curves, [0.5, 0.025, 0.975], axis=0)
+
+    def check(self, *, replicates: int = 199, level: float = 0.95, seed: Seed = None) -> Envelope:
+        """A posterior predictive check: the variogram among those of replicated data."""
+        return self._empirical().envelope(self, replicates=replicates, level=level, seed=seed)
+
+    def plot_priors(self, names: Sequence[str] | None = None, *, ax: Any = None) -> Any:
+        """Each parameter's posterior over its prior. Returns the axes."""
+        from mbgeo.plots import parameters
+
+        slots = {slot.name: slot for slot in self._free_slots()}
+        names = [names] if isinstance(names, str) else list(names or slots)
+        for name in names:
+            if name not in slots:
+                raise ModelError(f"{name!r} was not sampled. {suggestion(name, slots)}")
+        prior = self._frame(self._prior.sample(np.random.default_rng(0), 40_000))
+        for name in names:
+            if slots[name].role.kind is Kind.ANGLE:
+                prior[name] = nearest_axis(prior[name], self.params[name])
+        logs = [slots[name].role.kind not in (Kind.ANGLE, Kind.EXPONENT) for name in names]
+        return parameters.prior_and_posterior(prior[names], self.to_frame()[names], logs, ax)

@@ -1,0 +1,81 @@
+"""Fitting a variogram by eye, in a notebook."""
+
+import io
+from dataclasses import replace
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from mbgeo.kernels.parameters import Kind
+from mbgeo.results.variogram import VariogramFit
+
+try:
+    import ipywidgets
+except ImportError as error:
+    raise ImportError(
+        "Fitting by eye needs ipywidgets: install mbgeo's 'widgets' extra."
+    ) from error
+
+
+class Sliders:
+    """Shows a slider for each free parameter, starting from the least-squares fit.
+
+    ``sliders`` has them by name, and ``fit`` is a full ``Fit`` with their present values fixed.
+    """
+
+    def __init__(self, start: VariogramFit) -> None:
+        self._start, self._picture = (
+            start,
+            ipywidgets.Image(format="png", layout={"max_width": "640px"}),
+        )
+        self.sliders = {slot.name: self._slider(slot) for slot in start._free_slots()}
+        for slider in self.sliders.values():
+            slider.observe(self._draw, names="value")
+        self.widget = ipywidgets.VBox([*self.sliders.values(), self._picture])
+        self._draw()
+
+    def _slider(self, slot: Any) -> Any:
+        table, value = self._start.variogram.to_frame(), self._start.params[slot.name]
+        lower, upper = slot.role.search
+        if slot.role.kind is Kind.ANGLE:
+            lower, upper = 0, 180
+        elif slot.role.kind is Kind.LENGTH:
+            lower, upper = table["distance"].max() / 500, 2 * table["distance"].max()
+        elif slot.role.is_variance:
+            upper = 3 * value if slot.field == "slope" and value else 2 * table["gamma"].max()
+        else:
+            upper = min(upper, 5)
+        lower, upper = min(lower, value), max(upper, value)
+        return ipywidgets.FloatSlider(
+            value,
+            min=lower,
+            max=upper,
+            step=(upper - lower) / 500,
+            description=slot.name.replace("$", r"\$"),
+            readout_format=".4g",
+            style={"description_width": "10em"},
+            layout={"width": "640px"},
+        )
+
+    @property
+    def fit(self) -> VariogramFit:
+        variogram = self._start.variogram
+        process = variogram._problem.process
+        held = {
+            process.names.index(name): float(slider.value) for name, slider in self.sliders.items()
+        }
+        problem = replace(variogram._problem, process=process.holding(held))
+        return VariogramFit(replace(variogram, _problem=problem), self._start.weights)
+
+    def _draw(self, change: Any = None) -> None:
+        fit, figure, picture = (
+            self.fit,
+            Figure(figsize=(6.4, 4), layout="constrained"),
+            io.BytesIO(),
+        )
+        fit.variogram.plot({f"sum of squares {fit.sse:.3g}": fit}, ax=figure.subplots())
+        figure.savefig(picture, format="png")
+        self._picture.value = picture.getvalue()
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return self.widget._repr_mimebundle_(**options)

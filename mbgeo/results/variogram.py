@@ -1,0 +1,260 @@
+"""Empirical variograms, and the fits made to them."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Floats, Seed, chunks
+from mbgeo.errors import MbgeoWarning, ModelError, check_between, check_count
+from mbgeo.inference.maximum import Estimates
+from mbgeo.kernels.base import Kernel
+from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.parameters import Parameter
+from mbgeo.problem import Problem
+from mbgeo.progress import tracked
+from mbgeo.results import notes
+from mbgeo.results.base import Result
+from mbgeo.results.fit import Fit
+from mbgeo.results.pairs import Cloud, Envelope, VariogramMap
+from mbgeo.results.report import Report, Reported
+from mbgeo.variography import least_squares
+from mbgeo.variography.empirical import Binning, Bins
+
+if TYPE_CHECKING:
+    from mbgeo.results.sliders import Sliders
+
+_COMPASS = (0.0, 45.0, 90.0, 135.0)
+
+
+def _estimate(problem: Problem, binning: Binning, residuals: Floats) -> Bins:
+    dataset = problem.dataset
+    return binning.estimate(
+        Locations.of(dataset.points, dataset.rows.stratum), residuals, dataset.rows.noise
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Variogram(Reported):
+    """The binned semivariances of the residuals from an ordinary least-squares trend."""
+
+    _problem: Problem
+    _binning: Binning
+    _bins: Bins
+
+    @classmethod
+    def of(cls, problem: Problem, **options: Any) -> "Variogram":
+        """With directions, unless the options say otherwise, where the kernel is anisotropic."""
+        if problem.has_free_exponent:
+            raise ModelError("A variogram needs a fixed transform, such as 'log' or BoxCox(0.5).")
+        if options.get("directions") is not None:
+            problem.dataset.coordinates.require_planar("A direction")
+        elif problem.process.is_anisotropic:
+            options["directions"] = _COMPASS + ("vertical",) * (
+                problem.dataset.coordinates.dimension == 3
+            )
+        binning = Binning.of(problem.dataset.points, **options)
+        return cls(problem, binning, _estimate(problem, binning, problem.residuals))
+
+    def _options(self) -> dict[str, Any]:
+        binning = self._binning
+        shared = {
+            "edges": binning.edges,
+            "estimator": binning.estimator,
+            "tolerance": binning.tolerance,
+        }
+        return shared | {"directions": binning.directions or None}
+
+    def to_frame(self) -> pd.DataFrame:
+        """``pairs``, mean ``distance`` and ``gamma`` of each bin, with any direction and stratum."""
+        bins, directions, strata = (
+            self._bins,
+            self._binning.directions,
+            self._problem.process.strata,
+        )
+        table = pd.DataFrame(
+            {"pairs": bins.pairs.astype(int), "distance": bins.distance, "gamma": bins.gamma[:, 0]}
+        )
+        if directions:
+            table["direction"] = [directions[k] for k in bins.direction]
+        if len(strata) > 1:
+            table["stratum"] = [strata[k] for k in bins.stratum]
+        return table
+
+    def summary(self) -> Report:
+        facts = {"Estimator": self._binning.estimator, "Cutoff": f"{self._binning.cutoff:.4g}"}
+        return Report(
+            f"Variogram of {self._problem.dataset.formula.text}", facts, {"": self.to_frame()}
+        )
+
+    def fit(
+        self,
+        kernel: Kernel | Sequence[Kernel] | None = None,
+        *,
+        nugget: Parameter = None,
+        weights: str = "pairs/distance2",
+    ) -> "VariogramFit":
+        """Fit a kernel by weighted least squares, or the best of a list of kernels.
+
+        ``weights`` is ``"pairs/distance2"`` (gstat's default), ``"pairs"``, ``"equal"`` or
+        ``"cressie"``. An anisotropic kernel gets four directions if this variogram has none.
+        """
+        if kernel is None and nugget is None:
+            return VariogramFit(self, weights)
+        if not isinstance(kernel, Sequence):
+            return VariogramFit(self._with_kernel(kernel, nugget), weights)
+        if not kernel:
+            raise ModelError("The list of kernels is empty.")
+        variograms = [self._with_kernel(one, nugget) for one in kernel]
+        # Sums of squares compare only over the same bins.
+        finest = max(variograms, key=lambda variogram: len(variogram._binning.directions))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", MbgeoWarning)
+            fits = [VariogramFit(replace(finest, _problem=v._problem), weights) for v in variograms]
+        best = VariogramFit(min(fits, key=lambda fit: fit.sse).variogram, weights)
+        best.candidates = pd.Series([fit.sse for fit in fits], list(map(repr, kernel)), name="sse")
+        return best
+
+    def _with_kernel(self, kernel: Kernel | None, nugget: Parameter) -> "Variogram":
+        problem = self._problem.with_kernel(kernel, nugget)
+        if not self._binning.directions and problem.process.is_anisotropic:
+            return Variogram.of(problem, **self._options())
+        return replace(self, _problem=problem)
+
+    def fit_by_eye(self, kernel: Kernel | None = None, *, nugget: Parameter = None) -> "Sliders":
+        """Sliders for a notebook, one for each free parameter. Their ``fit`` is the model shown."""
+        from mbgeo.results.sliders import Sliders
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", MbgeoWarning)
+            return Sliders(self.fit(kernel, nugget=nugget))
+
+    def cloud(self) -> Cloud:
+        """Every pair within the cutoff, with the rows that it came from."""
+        return Cloud.of(self._problem, self._binning)
+
+    def map(self, width: float | None = None) -> VariogramMap:
+        """The semivariance by east and north lag, in square cells, to show anisotropy."""
+        return VariogramMap.of(self._problem, self._binning, width)
+
+    def envelope(
+        self,
+        model: Result | None = None,
+        *,
+        level: float = 0.95,
+        replicates: int = 199,
+        seed: Seed = None,
+    ) -> Envelope:
+        """Bands for the semivariances, and a test of them all at once.
+
+        With no model, the residuals are permuted: is there any spatial structure? With a fit or a
+        posterior, data are simulated from it: does it explain this variogram?
+        """
+        check_count("replicates", replicates, 19)
+        problem, rng = self._problem, np.random.default_rng(seed)
+        if model is not None and not np.array_equal(
+            model._problem.dataset.points, problem.dataset.points
+        ):
+            raise ModelError("The model was fitted to other sites than this variogram's.")
+
+        def simulated(count: int) -> Floats:
+            if model is not None:
+                return model._simulated(count, rng)
+            stratum, residuals = problem.dataset.rows.stratum, np.tile(problem.residuals, count)
+            for rows in (
+                [np.s_[:]] if stratum is None else [stratum == s for s in np.unique(stratum)]
+            ):
+                residuals[rows] = rng.permuted(residuals[rows], axis=0)
+            return residuals + problem.response.offset[: len(residuals), None]
+
+        kind = "permutations" if model is None else f"data simulated from the {model.method} model"
+        return self._envelope(simulated, replicates, level, kind)
+
+    def _envelope(self, simulated: Any, replicates: int, level: float, kind: str) -> Envelope:
+        check_between("level", level, upper=1)
+        gammas = []
+        for rows in tracked(chunks(replicates, 32), "Envelope"):
+            residuals = replace(
+                self._problem, replicates=simulated(rows.stop - rows.start)
+            ).residuals
+            gammas.append(_estimate(self._problem, self._binning, residuals).gamma)
+        return Envelope(
+            self.to_frame(), np.concatenate(gammas, axis=1).T, level, kind, self._labels
+        )
+
+    @property
+    def _labels(self) -> tuple[str, str]:
+        problem = self._problem
+        exponent = problem.process.boxcox
+        scale = "" if exponent is None else " (log scale)" if exponent == 0 else " (Box-Cox scale)"
+        return (
+            problem.dataset.coordinates.distance_label,
+            f"semivariance of {problem.response_name}{scale}",
+        )
+
+    def plot(self, fits: Result | Mapping[str, Result] | None = None, *, ax: Any = None) -> Any:
+        """The semivariances, under the curve of a fit or of each in a dict. Returns the axes."""
+        from mbgeo.plots import variograms
+
+        named = {fits.method: fits} if isinstance(fits, Result) else fits or {}
+        distances = np.linspace(1e-4, 1, 192) * self._binning.cutoff
+        noise = self._problem.dataset.rows.noise.mean()
+
+        def curves(direction: Any, stratum: Any) -> dict[str, Floats]:
+            return {
+                name: fit._band(distances, direction, stratum) + noise
+                for name, fit in named.items()
+            }
+
+        return variograms.binned(self.to_frame(), self._labels, distances, curves, ax)
+
+
+class VariogramFit(Fit):
+    """A fit by weighted least squares, with ``sse`` as its weighted sum of squares.
+
+    After a choice among several kernels, ``candidates`` has the ``sse`` of each.
+    """
+
+    method = "Variogram"
+    _settings = ("variogram", "weights")
+    candidates: pd.Series | None = None
+
+    def __init__(self, variogram: Variogram, weights: str) -> None:
+        self.variogram, self.weights = variogram, weights
+        problem, bins = variogram._problem, variogram._bins
+        if problem.process.free:
+            problem.require_estimable()
+        if problem.process.estimates_anisotropy and len(variogram._binning.directions) < 3:
+            raise ModelError("Estimating anisotropy needs at least three directions.")
+        found = least_squares.fit(problem.space, bins, variogram._binning, weights)
+        super().__init__(problem, found.values[0])
+        self.sse = float(found.objective[0])
+        if not found.converged[0]:
+            self._note(notes.NOT_CONVERGED)
+        lags = least_squares.bin_lags(bins, variogram._binning, problem.process)
+        curve = least_squares.model_curves(problem.process, found.values, lags)[0][0]
+        if problem.process.free and notes.is_flat(curve, bins.pairs[np.argsort(bins.distance)]):
+            self._note(notes.NO_STRUCTURE)
+        else:
+            self._note(*notes.on_limits(problem.space, self._values))
+
+    def _empirical(self) -> Variogram:
+        return self.variogram
+
+    def _estimate(self, problem: Problem) -> Estimates:
+        binning = self.variogram._binning
+        return least_squares.fit(
+            problem.space, _estimate(problem, binning, problem.residuals), binning, self.weights
+        )
+
+    def _refit(self, problem: Problem) -> "VariogramFit":
+        return VariogramFit(Variogram.of(problem, **self.variogram._options()), self.weights)
+
+    def _facts(self) -> dict[str, str]:
+        facts = {"Weights": self.weights, "Sum of squares": f"{self.sse:.4g}"}
+        if np.isfinite(self.loglik):
+            facts["Log-likelihood"] = f"{self.loglik:.3f}"
+        return super()._facts() | facts

@@ -1,0 +1,1 @@
+"""The only code that factorises a covariance matrix."""

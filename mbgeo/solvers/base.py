@@ -1,0 +1,126 @@
+"""The narrow interface between the covariance matrix K of the data and everything else."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+from mbgeo.arrays import Array, Floats, bucket, pad
+from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.process import Process
+from mbgeo.solvers import linalg
+
+Result = TypeVar("Result")
+
+# A row that the others predict to this share of its variance makes K singular in float64.
+SINGULAR = 1e-11
+JITTER = 1e-10
+
+
+class Moments(NamedTuple):
+    """All that a Gaussian likelihood needs from columns Z: ``log|K|`` and ``Z'K⁻¹Z``."""
+
+    logdet: Array
+    gram: Array
+
+
+class Linearisation(NamedTuple):
+    """Moments, their derivative in each parameter, and the information about the parameters."""
+
+    moments: Moments
+    slopes: Moments
+    information: Array
+
+
+class Interpolation(NamedTuple):
+    """Simple kriging of each column, its variance, and the Gram matrix of the rows behind it."""
+
+    columns: Array
+    variance: Array
+    gram: Array
+
+
+# Takes the targets, and the offsets to average each over or None.
+Interpolator: TypeAlias = Callable[[Locations, Floats | None], Interpolation]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Solver:
+    """Sites and their known noise. Methods take the parameter vector ``values``.
+
+    Arrays have ``size`` rows, of which the first ``count`` are real. A solver is a pytree, and
+    ``whiten`` and ``linearise`` can be traced. A singular K gives NaN.
+    """
+
+    structure: Any = field(metadata={"static": True})
+    sites: Locations
+    noise: Array
+    count: int
+    jitter: float
+
+    @classmethod
+    def of(cls, process: Process, sites: Locations, noise: Floats, **more: Any) -> Self:
+        size = bucket(sites.size)
+        padded = sites.padded(size), pad(noise, size, 0)
+        return cls(process.structure, *padded, sites.size, 0.0, **more)
+
+    @property
+    def size(self) -> int:
+        return len(self.noise)
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+    def threads(self) -> AbstractContextManager[Any]:
+        """The context to run a series of calls in."""
+        return linalg.threads_for(self.size)
+
+    def whiten(self, values: Array, columns: Array) -> tuple[Array, Array]:
+        """``log|K|``, and ``L⁻¹ columns`` for some root ``K = LL'``."""
+        raise NotImplementedError
+
+    def colour(self, values: Floats, normals: Floats) -> Floats:
+        """``L normals``: draws of the field and its noise at the sites."""
+        raise NotImplementedError
+
+    def linearise(
+        self, values: Array, columns: Array, rank: int, free: tuple[int, ...]
+    ) -> Linearisation:
+        """Differentiate in ``values[free]``. The response follows ``rank`` trend columns."""
+        raise NotImplementedError
+
+    def precision(self, values: Floats, columns: Floats) -> tuple[Floats, Floats]:
+        """The diagonal of ``K⁻¹``, and ``K⁻¹ columns``, for the real rows."""
+        raise NotImplementedError
+
+    def interpolator(self, values: Floats, columns: Floats) -> Interpolator:
+        raise NotImplementedError
+
+    def process(self, values: Array | Sequence[Array]) -> Process:
+        return self.structure.unflatten(list(values))
+
+    def is_in_field(self, index: int) -> bool:
+        """Whether a parameter belongs to a kernel, and so reaches past K's diagonal."""
+        return index < self.structure.children()[0].num_leaves
+
+    def diagonal(self, process: Process, sites: Locations, noise: Array) -> Array:
+        """What K adds to the field's covariance on its diagonal."""
+        return process.nugget(sites) + noise + self.jitter * process.variance(sites)
+
+    def partial(self, function: Callable[[Process], Result], values: Array, index: int) -> Result:
+        """The derivative in one parameter. JAX then skips all that does not depend on it."""
+
+        def varied(value: Array) -> Result:
+            return function(self.process([*values[:index], value, *values[index + 1 :]]))
+
+        return jax.jvp(varied, (values[index],), (jnp.ones(()),))[1]
+
+
+def residual_weights(gram: Array, rank: int) -> Array:
+    """The weights on the columns that give the residual of generalised least squares."""
+    coefficients = jnp.linalg.solve(gram[:rank, :rank], gram[:rank, rank]) if rank else gram[0, :0]
+    return jnp.concatenate([-coefficients, jnp.ones(1), jnp.zeros(len(gram) - rank - 1)])

@@ -1,0 +1,96 @@
+"""Which solver suits a data set."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from mbgeo.arrays import Floats
+from mbgeo.errors import ModelError, TooLargeError, check_count
+from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.process import Process
+from mbgeo.solvers.base import Solver
+from mbgeo.solvers.dense import Dense
+from mbgeo.solvers.vecchia import BlockVecchia
+
+AUTO_EXACT = 4_000
+MAX_EXACT = 15_000
+MAX_SITES = 5_000_000
+_MOST_NEIGHBOURS = 500
+_SMALLEST_PILOTED = 700
+
+
+@dataclass(frozen=True)
+class Vecchia:
+    """Vecchia's approximation, as accurate as conditioning each site on ``neighbors`` others.
+
+    Time grows with the number of sites, and with about the square of ``neighbors``.
+    """
+
+    neighbors: int = 30
+
+    def __post_init__(self) -> None:
+        check_count("neighbors", self.neighbors, 2)
+
+
+Approximation: TypeAlias = Literal["auto", "exact"] | Vecchia
+
+
+def resolve(approximation: Approximation, process: Process, count: int) -> Vecchia | None:
+    """The approximation to use, or ``None`` for the exact solver."""
+    if isinstance(approximation, Vecchia):
+        if process.is_intrinsic:
+            raise ModelError("An unbounded variogram needs the exact solver, or local kriging.")
+        return approximation
+    if approximation not in ("auto", "exact"):
+        raise ModelError(
+            f"approximation must be 'auto', 'exact' or Vecchia(...), not {approximation!r}."
+        )
+    return (
+        Vecchia()
+        if approximation == "auto" and count > AUTO_EXACT and not process.is_intrinsic
+        else None
+    )
+
+
+def require_exact_size(count: int) -> None:
+    if count > MAX_EXACT:
+        raise TooLargeError(
+            f"An exact solve of {count:,} locations is past the limit of {MAX_EXACT:,}. Use "
+            "approximation='auto' (Vecchia) with a bounded kernel, or a variogram fit with "
+            "predict(neighbors=...)."
+        )
+
+
+def make_solver(
+    process: Process, sites: Locations, noise: Floats, approximation: Approximation, values: Floats
+) -> Solver:
+    """An approximate solver chooses its neighbours by the anisotropy in ``values``."""
+    if (chosen := resolve(approximation, process, sites.size)) is None:
+        require_exact_size(sites.size)
+        return Dense.of(process, sites, noise)
+    if sites.size > MAX_SITES or min(chosen.neighbors, sites.size / 2) > _MOST_NEIGHBOURS:
+        raise TooLargeError(
+            f"Vecchia takes up to {MAX_SITES:,} locations and {_MOST_NEIGHBOURS} neighbours, "
+            f"not {sites.size:,} and {chosen.neighbors:,}."
+        )
+    numbers = process.at(values)
+    apart = (
+        2 * np.linalg.norm(np.ptp(numbers.isotropic(sites), axis=0))
+        if sites.stratum is not None
+        else 0
+    )
+    return BlockVecchia.over(
+        numbers.isotropic(sites, float(apart)), process, sites, noise, chosen.neighbors
+    )
+
+
+def pilot(solver: Solver, process: Process, values: Floats) -> Solver | None:
+    """A much cheaper solver with nearly the same optimum, if there is one."""
+    if isinstance(solver, BlockVecchia):
+        return solver.pilot()
+    if solver.count < _SMALLEST_PILOTED or process.is_intrinsic:
+        return None
+    real = np.s_[: solver.count]
+    rough = make_solver(process, solver.sites.take(real), solver.noise[real], Vecchia(), values)
+    return replace(rough, jitter=solver.jitter)

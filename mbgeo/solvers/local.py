@@ -1,0 +1,145 @@
+"""Kriging from a small set of sites for each target, or for each group of targets."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.spatial import KDTree
+
+from mbgeo.arrays import Array, Floats, Ints, chunks, pad, power_of_two
+from mbgeo.errors import TooLargeError, check_between, check_count
+from mbgeo.kernels.locations import Locations
+from mbgeo.solvers import batched, linalg
+from mbgeo.solvers.base import Interpolation, Solver
+from mbgeo.solvers.ordering import quick_tree
+
+MAX_NEIGHBOURS = 2000
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """The nearest ``count`` sites, among those within ``radius``. Either may be ``None``."""
+
+    count: int | None
+    radius: float | None
+
+    def __post_init__(self) -> None:
+        if self.count is not None:
+            check_count("neighbors", self.count)
+        if self.radius is not None:
+            check_between("radius", self.radius)
+
+    def __bool__(self) -> bool:
+        return self.count is not None or self.radius is not None
+
+    def size(self, tree: KDTree, targets: Floats, farthest: float = np.inf) -> int:
+        """The most sites that any of these targets uses."""
+        size = min(self.count or tree.n, tree.n)
+        if self.radius is not None and size > 64:
+            within = tree.query_ball_point(targets, min(self.radius, farthest), return_length=True)
+            size = min(size, power_of_two(max(within.max(initial=0), 16)))
+        return size
+
+    def search(
+        self, tree: KDTree, targets: Floats, size: int, own: Ints | None, farthest: float = np.inf
+    ) -> tuple[Floats, Ints]:
+        """Distances and positions, with ``tree.n`` for none. ``own`` are sites to leave out."""
+        bound = min(np.nextafter(self.radius or np.inf, np.inf), farthest)
+        found = tree.query(targets, size + (own is not None), distance_upper_bound=bound)
+        distances, positions = (np.reshape(part, (len(targets), -1)) for part in found)
+        if own is None:
+            return distances, positions
+        kept = np.argsort(positions == own[:, None], axis=1, kind="stable")[:, :-1]
+        return np.take_along_axis(distances, kept, 1), np.take_along_axis(positions, kept, 1)
+
+
+class SearchSpace:
+    """Where neighbours are sought: isotropic for the kernel, with strata out of each other's reach."""
+
+    def __init__(self, solver: Solver, values: Floats) -> None:
+        self._process, sites = (
+            solver.process(values.tolist()),
+            solver.sites.take(np.s_[: solver.count]),
+        )
+        self.dimension = len(sites.axes)
+        self.reach = np.inf if sites.stratum is None else 1e7 * max(map(np.ptp, sites.axes))
+        self.sites = self.place(sites)
+
+    def place(self, locations: Locations) -> Floats:
+        return self._process.isotropic(locations, 2 * self.reach)
+
+
+@dataclass(frozen=True)
+class LocalInterpolator:
+    """Each target's own small kriging system. An empty neighbourhood gives NaN."""
+
+    solver: Solver
+    values: Floats
+    columns: Floats
+    neighbourhood: Neighbourhood
+    with_gram: bool
+
+    @cached_property
+    def _space(self) -> SearchSpace:
+        return SearchSpace(self.solver, self.values)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return quick_tree(self._space.sites)
+
+    def __call__(
+        self, targets: Locations, support: Floats | None, own: Ints | None = None
+    ) -> Interpolation:
+        tree, points, width = self._tree, self._space.place(targets), self.columns.shape[1]
+        size = self.neighbourhood.size(tree, points, self._space.reach)
+        if size > MAX_NEIGHBOURS:
+            raise TooLargeError(
+                f"A neighbourhood holds more than {MAX_NEIGHBOURS:,} sites. Set neighbors, or leave "
+                "out both neighbors and radius to use all the data."
+            )
+        solver, columns = jax.device_put((self.solver, self.columns))
+        batch = batched.batch_size(size + width)
+        # Nearby targets share sites, which then stay in the cache.
+        order = quick_tree(points).indices
+
+        def solve(rows: slice) -> Interpolation:
+            chosen = pad(order[rows], batch)
+            left_out = None if own is None else own[chosen]
+            near = self.neighbourhood.search(
+                tree, points[chosen], size, left_out, self._space.reach
+            )[1]
+            group = targets.take(chosen[:, None])
+            return condition(solver, self.values, columns, near, group, support, self.with_gram)
+
+        with linalg.threads_for(size):
+            parts = list(batched.collect(map(solve, chunks(targets.size, batch))))
+        back = np.argsort(order)
+        fitted, variance, gram = (np.concatenate(part)[back] for part in zip(*parts, strict=True))
+        return Interpolation(fitted[:, 0], variance[:, 0], gram)
+
+
+@partial(jax.jit, static_argnames="with_gram")
+def condition(
+    solver: Solver,
+    values: Array,
+    columns: Array,
+    near: Array,
+    targets: Locations,
+    support: Array,
+    with_gram: bool,
+) -> Interpolation:
+    """Krige each row of ``targets`` from the sites in that row of ``near``."""
+    process, real = solver.process(values), near < solver.count
+    sites = solver.sites.take(near)
+    matrices = batched.covariances(solver, process, sites, solver.noise[near], real)
+    cross = process.covariance(sites.as_columns(), targets.as_rows(), support)
+    sides = jnp.where(real[:, None], jnp.concatenate([cross, columns[near].mT], axis=1), 0)
+    whitened = batched.solve(linalg.cholesky(matrices), sides)
+    weights, data = jnp.split(whitened, [cross.shape[1]], axis=1)
+    variance = process.variance(targets, support) - (weights * weights).sum(axis=-1)
+    gram = batched.inner(data, data) if with_gram else jnp.zeros(len(near))
+    return Interpolation(
+        batched.inner(weights, data), jnp.where(real.any(axis=1)[:, None], variance, jnp.nan), gram
+    )

@@ -1,0 +1,150 @@
+"""Kriging from large data, with neighbours at every scale around each target.
+
+Space is cut into cells, small where sites are dense and large inside gaps. A cell's targets share
+its nearest sites, and its nearest in ever thinner samples of them, which reach across any gap.
+The cells follow from the data alone, so a prediction does not depend on the other targets.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import numpy as np
+from scipy.spatial import KDTree
+
+from mbgeo.arrays import Floats, Ints, chunks, pad
+from mbgeo.kernels.locations import Locations
+from mbgeo.solvers import batched
+from mbgeo.solvers.base import Interpolation, Solver
+from mbgeo.solvers.local import SearchSpace, condition
+from mbgeo.solvers.ordering import best_distinct, quick_tree
+
+_THINNING = 4
+_MARGIN = 1.4  # a cell's nearest sites must reach this many times as far as its corners
+_DEEPEST = 40
+_GAP_EFFORT = 2
+
+
+@dataclass(frozen=True)
+class MultiscaleInterpolator:
+    solver: Solver
+    values: Floats
+    columns: Floats
+    gram: Floats
+    order: Ints  # coarse to fine
+    neighbors: int
+
+    @cached_property
+    def _space(self) -> SearchSpace:
+        return SearchSpace(self.solver, self.values)
+
+    @cached_property
+    def _trees(self) -> list[KDTree]:
+        points, count = self._space.sites[self.order], len(self.order)
+        scales = max(int(np.log(count / 8) / np.log(_THINNING)), 0) + 1
+        return [quick_tree(points[: count // _THINNING**scale]) for scale in range(scales)]
+
+    @cached_property
+    def _on_device(self) -> tuple[Solver, Floats]:
+        return jax.device_put((self.solver, self.columns))
+
+    @property
+    def _nearest(self) -> int:
+        return min(3 * self.neighbors, len(self.order))
+
+    def _cells(self, points: Floats) -> tuple[Ints, Floats, Floats]:
+        """Each point's cell, the cells' centres, and how empty the space around each centre is."""
+        tree, dimension = self._trees[0], self._space.dimension
+        width = 0.75 * (tree.maxes - tree.mins)[:dimension].max() or 1.0
+        unit = (points[:, :dimension] - tree.mins[:dimension]) / width
+        cell = _numbered(np.column_stack([np.floor(unit), points[:, dimension:]]))
+        final, waiting = np.empty(len(points), dtype=np.intp), np.arange(len(points))
+        centres, emptiness, settled = [], [], 0
+        for depth in range(_DEEPEST + 1):
+            member = np.empty(cell.max() + 1, dtype=np.intp)
+            member[cell] = np.arange(len(cell))
+            centre = points[waiting[member]]
+            centre[:, :dimension] = tree.mins[:dimension] + (np.floor(unit[member]) + 0.5) * width
+            ranks = [1, self._nearest // 4 + 1, self._nearest + 1]
+            closest, close, farthest = tree.query(centre, ranks, workers=-1)[0].T
+            done = (farthest >= _MARGIN * width * np.sqrt(dimension) / 2) | (depth == _DEEPEST)
+            arrived = done[cell]
+            final[waiting[arrived]] = (settled + np.cumsum(done) - 1)[cell[arrived]]
+            centres.append(centre[done])
+            emptiness.append(closest[done] / np.maximum(close[done], 1e-300))
+            settled += done.sum()
+            if arrived.all():
+                break
+            waiting, unit, width = waiting[~arrived], 2 * unit[~arrived], width / 2
+            child = cell[~arrived] << dimension | (np.floor(unit) % 2).astype(np.intp) @ (
+                1 << np.arange(dimension)
+            )
+            cell = (np.cumsum(np.bincount(child) > 0) - 1)[child]
+        return final, np.concatenate(centres), np.concatenate(emptiness)
+
+    def _neighbours(self, centres: Floats, effort: int) -> Ints:
+        """Site numbers for each cell, with the count of sites in empty places."""
+        wanted = min(effort * 9 * self.neighbors // 2, len(self.order))
+        nearest = min(self._nearest, wanted) if wanted < len(self.order) else wanted
+        each = 3 * (wanted - nearest) // (2 * max(len(self._trees) - 1, 1)) + 1
+        counts = [max(nearest, each)] + [each] * (len(self._trees) - 1)
+        candidates, ranks = [], []
+        for scale, (tree, count) in enumerate(zip(self._trees, counts, strict=True)):
+            near = tree.query(centres, count, workers=-1)[1].reshape(len(centres), -1)
+            candidates.append(np.where(near < tree.n, near, -1))
+            ranks.append((np.arange(count) + 1) * (np.arange(count) >= nearest * (scale == 0)))
+        found = best_distinct(np.concatenate(candidates, axis=1), np.concatenate(ranks), wanted)
+        return np.where(found < 0, len(self.order), self.order[found])
+
+    def __call__(self, targets: Locations, support: Floats | None) -> Interpolation:
+        cell, centres, emptiness = self._cells(self._space.place(targets))
+        fitted, variance = np.empty((targets.size, self.columns.shape[1])), np.empty(targets.size)
+        # Inside a gap no near site screens the far ones, so more of them count.
+        efforts = np.where(emptiness > 0.5, _GAP_EFFORT, 1)
+        for effort in np.unique(efforts):
+            groups, owners = _groups(np.flatnonzero(efforts[cell] == effort), cell)
+            used, owners = np.unique(owners, return_inverse=True)
+            near = self._neighbours(centres[used], int(effort))
+            batch = batched.batch_size(near.shape[1] + groups.shape[1])
+            solver, columns = self._on_device
+            found = batched.collect(
+                condition(
+                    solver,
+                    self.values,
+                    columns,
+                    near[pad(owners[rows], batch)],
+                    targets.take(pad(groups[rows], batch)),
+                    support,
+                    False,
+                )
+                for rows in chunks(len(groups), batch)
+            )
+            for rows, part in zip(chunks(len(groups), batch), found, strict=True):
+                count = rows.stop - rows.start
+                fitted[groups[rows]], variance[groups[rows]] = (
+                    part.columns[:count],
+                    part.variance[:count],
+                )
+        return Interpolation(fitted, variance, self.gram)
+
+
+def _numbered(rows: Floats) -> Ints:
+    """A number from 0 for each distinct row."""
+    order = np.lexsort(rows.T)
+    numbers = np.empty(len(rows), dtype=np.intp)
+    numbers[order] = np.r_[0, np.diff(rows[order], axis=0).any(axis=1).cumsum()]
+    return numbers
+
+
+def _groups(targets: Ints, cell: Ints) -> tuple[Ints, Ints]:
+    """Rows of targets that share a cell, filled up with repeats, and the cell of each row."""
+    targets = targets[np.argsort(cell[targets], kind="stable")]
+    cells, starts, counts = np.unique(cell[targets], return_index=True, return_counts=True)
+    # A factorisation costs about as much as 60 targets.
+    size = min((16, 48, 256), key=lambda size: np.ceil(counts / size).sum() * (size + 60))
+    rows = -(-counts // size)
+    owner = np.repeat(np.arange(len(cells)), rows)
+    within = (np.arange(len(owner)) - (np.cumsum(rows) - rows)[owner])[:, None] * size + np.arange(
+        size
+    )
+    return targets[starts[owner, None] + np.minimum(within, counts[owner, None] - 1)], cells[owner]

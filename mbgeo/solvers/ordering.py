@@ -1,0 +1,139 @@
+"""The order of the sites in Vecchia's approximation, and what each block is conditioned on."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from mbgeo.arrays import Floats, Ints, chunks
+
+_CODE_BITS = 60
+
+
+def quick_tree(points: Floats) -> KDTree:
+    return KDTree(points, leafsize=24, balanced_tree=False, compact_nodes=False)
+
+
+def _interleaved(points: Floats) -> tuple[Ints, Floats]:
+    """Morton codes, whose leading bits name ever smaller boxes, and the points in a unit cube."""
+    dimension = points.shape[1]
+    bits = _CODE_BITS // dimension
+    unit = (points - points.min(axis=0)) / ((np.ptp(points, axis=0).max() or 1) * (1 + 1e-9))
+    cells, codes = (unit * 2.0**bits).astype(np.int64), np.zeros(len(points), dtype=np.int64)
+    byte = np.arange(256)
+    spaced = sum(((byte >> bit) & 1) << (bit * dimension) for bit in range(8))
+    for axis in range(dimension):
+        for low in range(0, bits, 8):
+            codes |= spaced[(cells[:, axis] >> low) & 255] << (
+                low * dimension + dimension - 1 - axis
+            )  # type: ignore[index]
+    return codes, unit
+
+
+def coarse_to_fine(points: Floats) -> list[Ints]:
+    """Levels of sites, each at least as large as all before it: close to the max-min order.
+
+    Boxes are halved again and again, and each box without a chosen site gives its most central
+    one. Repeats of a site come last.
+    """
+    codes, unit = _interleaved(points)
+    index, dimension = np.argsort(codes, kind="stable"), points.shape[1]
+    codes, unit, waiting = codes[index], unit[index], np.ones(len(points), dtype=bool)
+    rounds = []
+    for depth in range(_CODE_BITS + 1):
+        starts = np.flatnonzero(np.diff(codes >> (_CODE_BITS - depth), prepend=-1))
+        sizes = np.diff(starts, append=len(codes))
+        splits = 2.0 ** ((depth + np.arange(dimension)[::-1]) // dimension)
+        offset = unit * splits
+        offset = (offset - np.floor(offset) - 0.5) / splits
+        distance = np.einsum("ij,ij->i", offset, offset)
+        central = np.flatnonzero(
+            distance == np.repeat(np.minimum.reduceat(distance, starts), sizes)
+        )
+        chosen = central[np.searchsorted(central, starts)][np.logical_and.reduceat(waiting, starts)]
+        rounds.append(index[chosen])
+        waiting[chosen] = False
+        # A box whose sites are all chosen has nothing more to give.
+        alive = np.repeat(np.logical_or.reduceat(waiting, starts), sizes)
+        index, codes, unit, waiting = (array[alive] for array in (index, codes, unit, waiting))
+        if not len(index):
+            break
+    repeats = np.random.default_rng(0).permutation(index[waiting])
+    order, levels, start = np.concatenate([*rounds, repeats]), [], 0
+    ends = np.cumsum([len(chosen) for chosen in rounds])
+    while start < len(order):
+        later = ends[ends >= 1.7 * start + 1]
+        stop = min(later[0] if len(later) else len(order), 4 * start + 4)
+        levels.append(order[start:stop])
+        start = stop
+    return levels
+
+
+class Blocks(NamedTuple):
+    """Rows of site numbers: each block's neighbours and then its members. -1 fills empty places."""
+
+    order: Ints
+    sites: Ints
+
+
+def make_blocks(points: Floats, members: int, neighbours: int) -> Blocks:
+    """Groups of nearby sites within each level, with the earlier sites nearest to any member."""
+    order, rows = np.empty(0, dtype=np.intp), []
+    levels = coarse_to_fine(points)
+    # The coarsest levels are so small that they condition on all earlier sites.
+    while len(levels) > 1 and len(levels[0]) + len(levels[1]) <= neighbours + members:
+        levels[:2] = [np.concatenate(levels[:2])]
+    for level in levels:
+        start, order = len(order), np.concatenate([order, level[_grouped(points[level], members)]])
+        positions = start + np.arange(-(-len(level) // members) * members).reshape(-1, members)
+        positions[positions >= len(order)] = -1
+        tree = quick_tree(points[order])
+        for part in chunks(len(positions), 4096):
+            rows.append(
+                np.column_stack([_earlier(tree, positions[part], neighbours), positions[part]])
+            )
+    positions = np.concatenate(rows)
+    return Blocks(order, np.where(positions < 0, -1, order[positions]))
+
+
+def _grouped(points: Floats, size: int) -> Ints:
+    """An order in which each run of ``size`` points is compact: a k-d tree with full leaves."""
+    order, position = np.arange(len(points)), np.arange(len(points))
+    starts = np.zeros(1, dtype=np.intp)
+    while ((sizes := np.diff(starts, append=len(points))) > size).any():
+        here = points[order]
+        lowest = np.minimum.reduceat(here, starts)
+        widths = np.maximum.reduceat(here, starts) - lowest
+        node = np.repeat(np.arange(len(starts)), sizes)
+        axis = widths.argmax(axis=1)[node]
+        share = (here[position, axis] - lowest[node, axis]) / np.maximum(widths[node, axis], 1e-300)
+        order = order[np.argsort(2 * node + share)]
+        starts = np.union1d(starts, (starts + -(-sizes // size) // 2 * size)[sizes > size])
+    return order
+
+
+def _earlier(tree: KDTree, members: Ints, wanted: int) -> Ints:
+    """For each block, the earlier sites that rank nearest to any of its members."""
+    first = members[:, :1]
+    found = np.where(np.arange(wanted) < first, np.arange(wanted), -1)
+    short, reach = np.flatnonzero(first[:, 0] > wanted), max(3 * wanted // 8, 4)
+    for _ in range(3):  # members that crowd together share their nearest sites: look further
+        if not len(short):
+            break
+        block = np.where(members[short] < 0, first[short], members[short])
+        near = tree.query(tree.data[block], min(reach, tree.n), workers=-1)[1]
+        earlier = near < first[short, None]
+        ranked = np.where(earlier, near, -1).reshape(len(short), -1)
+        found[short] = best_distinct(ranked, earlier.cumsum(axis=2).reshape(ranked.shape), wanted)
+        short, reach = short[(found[short] < 0).sum(axis=1) > wanted // 8], 3 * reach
+    return found
+
+
+def best_distinct(candidates: Ints, ranks: Ints, wanted: int) -> Ints:
+    """In each row, the distinct candidates of lowest rank. -1 is no candidate, and fills up."""
+    keys = np.sort((candidates.astype(np.int64) << 32) | ranks, axis=1)
+    candidates, unwanted = keys >> 32, np.int64(1) << 62
+    fresh = (candidates >= 0) & (np.diff(candidates, axis=1, prepend=-1) > 0)
+    keys = np.sort(np.where(fresh, (keys << 32) | candidates, unwanted), axis=1)[:, :wanted]
+    best = np.where(keys == unwanted, -1, keys & 0xFFFFFFFF)
+    return np.pad(best, [(0, 0), (0, wanted - best.shape[1])], constant_values=-1)

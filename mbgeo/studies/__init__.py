@@ -1,0 +1,1 @@
+"""Comparisons and simulation studies, above the models."""

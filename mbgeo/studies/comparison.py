@@ -1,0 +1,197 @@
+"""Fits side by side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Seed
+from mbgeo.data.dataset import Dataset
+from mbgeo.data.tables import Table
+from mbgeo.errors import ModelError
+from mbgeo.models.classical import InverseDistance
+from mbgeo.problem import Problem
+from mbgeo.progress import tracked
+from mbgeo.results.base import Result
+from mbgeo.results.likelihood_fit import LikelihoodFit
+from mbgeo.results.report import Report, Reported, number
+from mbgeo.results.variogram import VariogramFit
+from mbgeo.validation.folds import Folds
+
+
+def compare(
+    fits: Mapping[str, Any] | Sequence[Any],
+    *,
+    folds: Folds = "loo",
+    refit: bool = False,
+    test: Table | None = None,
+    level: float = 0.95,
+    intervals: bool = True,
+    seed: Seed = 0,
+) -> "Comparison":
+    """Compare fits, posteriors and ``idw`` baselines of one response on the same rows.
+
+    Scores come from cross-validation with ``folds`` and ``refit``, or from a ``test`` table.
+    ``intervals=False`` skips the parameters' intervals, which take most of the time.
+    """
+    named = _named(fits)
+    require_same_data(named)
+    seed = int(np.random.default_rng(seed).integers(1 << 62)) if not isinstance(seed, int) else seed
+    folds = folds if isinstance(folds, str) or not hasattr(folds, "__next__") else list(folds)  # type: ignore[arg-type]
+    restricted = [fit for fit in named.values() if fit.method == "REML"]
+    one_trend = all(
+        same_restricted_data(fit._problem, restricted[0]._problem) for fit in restricted
+    )
+    notes = [] if one_trend else ["REML values are left out, since the fits' trends differ."]
+    parameters, criteria, scores = {}, {}, {}
+    for name, fit in tracked(named.items(), "Comparing"):
+        options: dict[str, Any] = {"level": level} if isinstance(fit, Result) else {}
+        if test is None:
+            validation = fit.cross_validate(folds, refit=refit, seed=seed, **options)
+        else:
+            validation = fit.score(test, **options)
+        scores[name], notes = validation.scores, notes + list(validation.notes)
+        if isinstance(fit, Result):
+            parameters[name] = _estimates(fit, level if intervals else None, seed)
+            criteria[name] = {
+                "loglik": fit._full_loglik,
+                "aic": fit.aic if isinstance(fit, LikelihoodFit) and fit.method == "ML" else np.nan,
+                "reml": fit.loglik
+                if isinstance(fit, LikelihoodFit) and fit.method == "REML" and one_trend
+                else np.nan,
+            }
+            notes += [f"{name}: {note}" for note in fit.notes]
+    parts = (
+        pd.DataFrame(list(part.values()), index=list(part)).reindex(list(named))
+        for part in (parameters, criteria, scores)
+    )
+    return Comparison(*parts, validation.scheme, level, list(dict.fromkeys(notes)), named)  # type: ignore[call-arg]
+
+
+def _named(fits: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
+    items = list(
+        fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, Sequence) else []
+    )
+    if not items or not all(isinstance(fit, Result | InverseDistance) for fit in items):
+        raise ModelError("compare takes a dict or a list of fits, posteriors and idw() baselines.")
+    if isinstance(fits, Mapping):
+        return dict(fits)
+    methods = [fit.method for fit in items]
+    return {f"{m} {k + 1}" if methods.count(m) > 1 else m: items[k] for k, m in enumerate(methods)}
+
+
+def _dataset(fit: Result | InverseDistance) -> Dataset:
+    return fit._problem.dataset if isinstance(fit, Result) else fit._dataset
+
+
+def _order(dataset: Dataset) -> Any:
+    return np.lexsort((dataset.rows.response, *dataset.rows.coordinates.T))
+
+
+def require_same_data(named: Mapping[str, Any]) -> None:
+    (first_name, first), *others = ((name, _dataset(fit)) for name, fit in named.items())
+    for name, other in others:
+        here, there = (
+            (d.rows.coordinates[_order(d)], d.rows.response[_order(d)]) for d in (first, other)
+        )
+        if here[0].shape != there[0].shape or not np.array_equal(here[0], there[0]):
+            raise ModelError(
+                f"{first_name!r} and {name!r} use different rows or sites ({first.count:,} and "
+                f"{other.count:,} rows). Drop incomplete rows first, and fit both to that table."
+            )
+        if not np.allclose(here[1], there[1], rtol=1e-12, atol=0):
+            raise ModelError(
+                f"{first_name!r} and {name!r} have different responses, so neither likelihoods nor "
+                "scores compare. To compare scales, keep one left side and use transform='log'."
+            )
+
+
+def _estimates(fit: Any, level: float | None, seed: Seed) -> dict[str, float]:
+    ends = pd.DataFrame()
+    if level is not None:
+        ends = (
+            fit.confint(level, seed=seed) if isinstance(fit, VariogramFit) else fit.confint(level)
+        )
+    row = {}
+    for name, value in fit.params.items():
+        row[name] = value
+        if name in ends.index:
+            row |= {f"{name}_{side}": end for side, end in ends.loc[name].items()}
+    return row
+
+
+def same_restricted_data(first: Problem, second: Problem) -> bool:
+    """Whether two REML values are densities of the same contrasts, with the same constant."""
+    same_volume = np.isclose(first.response.log_volume, second.response.log_volume, atol=1e-8)
+    same_scale = first.process.boxcox == second.process.boxcox
+    return bool(
+        same_volume and same_scale and trend_within(first, second) and trend_within(second, first)
+    )
+
+
+def trend_within(smaller: Problem, larger: Problem) -> bool:
+    """Whether every mean that one trend can give, the other can too."""
+    (inner, inner_offset), (outer, outer_offset) = (
+        [part[_order(p.dataset)] for part in p.trend.encode(p.dataset.rows.design)]
+        for p in (smaller, larger)
+    )
+    wanted = np.column_stack([inner, inner_offset - outer_offset])
+    missed = wanted - outer @ (outer.T @ wanted)
+    return bool((np.linalg.norm(missed, axis=0) <= 1e-6 * np.linalg.norm(wanted, axis=0)).all())
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Reported):
+    """DataFrames with a row for each fit.
+
+    ``criteria`` has the full ``loglik`` at each estimate, ``aic`` for ML fits, and ``reml`` where
+    the trends agree. A posterior's estimate is its medians.
+    """
+
+    parameters: pd.DataFrame
+    criteria: pd.DataFrame
+    scores: pd.DataFrame
+    scheme: str
+    level: float
+    notes: list[str]
+    _fits: dict[str, Any]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Parameters, their ``_lower`` and ``_upper`` ends, criteria and scores, in one table."""
+        return pd.concat([self.parameters, self.criteria, self.scores], axis=1)
+
+    def summary(self) -> Report:
+        def cell(row: pd.Series, name: str) -> str:
+            lower, upper = row.get(f"{name}_lower", np.nan), row.get(f"{name}_upper", np.nan)
+            return number(row[name]) + (
+                "" if np.isnan(lower) else f" ({number(lower)}, {number(upper)})"
+            )
+
+        names = [name for name in self.parameters if not str(name).endswith(("_lower", "_upper"))]
+        cells = {
+            fit: [cell(row, str(name)) for name in names] for fit, row in self.parameters.iterrows()
+        }
+        likelihoods = self.criteria.dropna(axis=1, how="all").T
+        tables = {
+            "Parameters": pd.DataFrame(cells, index=names),
+            "Likelihood": likelihoods.map(lambda value: "" if np.isnan(value) else f"{value:.2f}"),
+            "Scores": self.scores.T,
+        }
+        response = _dataset(next(iter(self._fits.values()))).formula.response_name
+        facts = {"Validation": self.scheme, "Intervals": f"{100 * self.level:g}%"}
+        return Report(f"Comparison of fits to {response}", facts, tables, self.notes)
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """The fits' variograms over the empirical one. Returns the axes.
+
+        The points are those of the first variogram fit, or else of the first fit's residuals.
+        """
+        fits = {name: fit for name, fit in self._fits.items() if isinstance(fit, Result)}
+        if not fits:
+            raise ModelError("Inverse distance weighting has no variogram to plot.")
+        if len({fit._problem.process.boxcox for fit in fits.values()}) > 1:
+            raise ModelError("These variograms are on different scales: plot each fit on its own.")
+        shown = max(fits.values(), key=lambda fit: isinstance(fit, VariogramFit))
+        return shown._empirical().plot(fits, ax=ax)

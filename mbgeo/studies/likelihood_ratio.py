@@ -1,0 +1,112 @@
+"""The likelihood-ratio test of two nested fits."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+from scipy.special import chdtrc
+
+from mbgeo.errors import ModelError
+from mbgeo.kernels.anisotropy import Anisotropy
+from mbgeo.kernels.base import Sum, Term
+from mbgeo.kernels.families import Exponential, Gaussian, Linear, Matern, Power, PoweredExponential
+from mbgeo.kernels.parameters import Estimate
+from mbgeo.kernels.process import Process
+from mbgeo.results.likelihood_fit import LikelihoodFit
+from mbgeo.results.report import Report, Reported
+from mbgeo.studies.comparison import require_same_data, same_restricted_data, trend_within
+
+# A family, a wider one that holds it, and the shape at which it does.
+_SPECIAL_CASES: dict[tuple[type, type], dict[str, float]] = {
+    (Exponential, Matern): {"smoothness": 0.5},
+    (Exponential, PoweredExponential): {"smoothness": 1.0},
+    (Gaussian, PoweredExponential): {"smoothness": 2.0},
+    (Linear, Power): {"power": 1.0},
+}
+
+
+@dataclass(frozen=True, repr=False)
+class LikelihoodRatio(Reported):
+    statistic: float
+    degrees_of_freedom: int
+    p_value: float
+    notes: list[str]
+
+    def summary(self) -> Report:
+        facts = {
+            "Statistic": f"{self.statistic:.3f}",
+            "Degrees of freedom": str(self.degrees_of_freedom),
+            "p-value": f"{self.p_value:.3g}",
+        }
+        return Report("Likelihood-ratio test", facts, {}, self.notes)
+
+
+def likelihood_ratio_test(first: LikelihoodFit, second: LikelihoodFit) -> LikelihoodRatio:
+    """Test the simpler of two nested fits, both by ML or both by REML, against the other."""
+    if (
+        not all(isinstance(fit, LikelihoodFit) for fit in (first, second))
+        or first.method != second.method
+    ):
+        raise ModelError("A likelihood-ratio test needs two ML fits, or two REML fits.")
+    require_same_data({"first": first, "second": second})
+    simple, rich = sorted((first, second), key=lambda fit: fit.degrees_of_freedom)
+    inner, outer = simple._problem, rich._problem
+    if simple.method == "REML" and not same_restricted_data(inner, outer):
+        raise ModelError(
+            "REML fits with different trends or transforms do not compare: fit both by 'ml'."
+        )
+    freed = rich.degrees_of_freedom - simple.degrees_of_freedom
+    if not (freed and trend_within(inner, outer) and _process_within(inner.process, outer.process)):
+        raise ModelError("Neither model is a special case of the other: use compare() instead.")
+
+    statistic, notes = max(2 * (rich.loglik - simple.loglik), 0.0), []
+    p_value = float(chdtrc(freed, statistic))
+    if len(inner.process.terms()) < len(outer.process.terms()):
+        notes.append("The simpler model lacks a whole term, so the χ² p-value is only a guide.")
+    elif [n == 0 for n in inner.process.nuggets] != [n == 0 for n in outer.process.nuggets]:
+        p_value = (
+            p_value + (float(chdtrc(freed - 1, statistic)) if freed > 1 else statistic < 1e-6)
+        ) / 2
+        notes.append(
+            "A nugget of zero is on the boundary, so the p-value is from a 50:50 mix of χ²."
+        )
+    return LikelihoodRatio(statistic, freed, p_value, notes)
+
+
+def _allows(outer: Any, inner: Any) -> bool:
+    return isinstance(outer, Estimate) or inner == outer
+
+
+def _process_within(inner: Process, outer: Process) -> bool:
+    if inner.strata != outer.strata:
+        return len(inner.strata) == 1 and all(
+            _process_within(
+                inner, outer._with(kernels=(kernel,), nuggets=(nugget,), strata=inner.strata)
+            )
+            for kernel, nugget in zip(outer.kernels, outer.nuggets, strict=True)
+        )
+    exponents = [1.0 if process.boxcox is None else process.boxcox for process in (outer, inner)]
+    if not (_allows(*exponents) and all(map(_allows, outer.nuggets, inner.nuggets))):
+        return False
+    return all(
+        (len(small.terms()) == 1 or isinstance(small, Sum) == isinstance(large, Sum))
+        and any(
+            all(map(_term_within, small.terms(), matched))
+            for matched in itertools.permutations(large.terms(), len(small.terms()))
+        )
+        for small, large in zip(inner.kernels, outer.kernels, strict=True)
+    )
+
+
+def _term_within(inner: Term, outer: Term) -> bool:
+    own, wider = (
+        dict(zip(dict(t.roles()), jax.tree.leaves(t), strict=True)) for t in (inner, outer)
+    )
+    if type(inner) is not type(outer):
+        if (type(inner), type(outer)) not in _SPECIAL_CASES:
+            return False
+        own |= _SPECIAL_CASES[type(inner), type(outer)]
+    if isinstance(getattr(outer, "anisotropy", None), Anisotropy) and not inner.is_anisotropic:
+        own |= {name: 1.0 for name in wider if name.endswith("ratio")} | {"angle": wider["angle"]}
+    return own.keys() == wider.keys() and all(_allows(wider[name], own[name]) for name in own)

@@ -1,0 +1,114 @@
+"""Ways to hold rows out."""
+
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Flags, Floats, Ints, Seed
+from mbgeo.errors import ModelError, check_between, check_count
+
+
+@dataclass(frozen=True)
+class SpatialBlocks:
+    """Folds made of whole squares of side ``size``, which test prediction into gaps.
+
+    The squares are dealt at random into ``folds`` folds of about equal size. By default, five of
+    them span the data's longest side.
+    """
+
+    size: float | None = None
+    folds: int = 5
+
+    def __post_init__(self) -> None:
+        check_count("folds", self.folds, 2)
+        if self.size is not None:
+            check_between("size", self.size)
+
+    def labels(self, points: Floats, rng: np.random.Generator) -> Ints:
+        size = self.size or np.ptp(points, axis=0).max() / 5 * (1 + 1e-9)
+        cells = (points - points.min(axis=0)) // size
+        _, block, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+        if len(counts) < 2:
+            raise ModelError(f"One block of size {size:g} holds every site: use a smaller size.")
+        fold, totals = np.empty(len(counts), dtype=np.intp), np.zeros(self.folds)
+        for index in rng.permutation(len(counts)):
+            fold[index] = totals.argmin()
+            totals[fold[index]] += counts[index]
+        return fold[block.ravel()]
+
+
+# "loo", "spatial", a number of random folds, SpatialBlocks, a label for each row of the table, or
+# (train, test) positions.
+Folds: TypeAlias = str | int | SpatialBlocks | Iterable[Any]
+
+
+class Fold(NamedTuple):
+    train: Flags
+    test: Flags
+
+
+def is_leave_one_out(folds: Folds) -> bool:
+    return isinstance(folds, str) and folds == "loo"
+
+
+def split(folds: Folds, points: Floats, kept: Flags, seed: Seed) -> tuple[list[Any], str]:
+    """The positions to train and to test on in each fold, and what to call the scheme.
+
+    ``kept`` marks the table's rows that the model uses. A fold's training rows are ``None`` where
+    they are all the others.
+    """
+    rng, count = np.random.default_rng(seed), len(points)
+    if isinstance(folds, str) and folds == "spatial":
+        folds = SpatialBlocks()
+    if is_leave_one_out(folds):
+        labels, name = np.arange(count), "leave-one-out"
+    elif isinstance(folds, SpatialBlocks):
+        labels, name = folds.labels(points, rng), "spatial blocks"
+    elif isinstance(folds, numbers.Integral):
+        check_count("folds", folds, 2)
+        if int(folds) > count:
+            raise ModelError(f"{count} rows cannot fill {folds} folds.")
+        labels, name = np.empty(count, dtype=np.intp), f"{folds}-fold"
+        # Dealing in the order of the coordinates makes the folds independent of the rows' order.
+        labels[np.lexsort(points.T)] = rng.permutation(count) % int(folds)
+    elif isinstance(folds, Iterable) and not isinstance(folds, str):
+        given = list(folds)
+        if given and isinstance(given[0], tuple | list):
+            return _from_pairs(given, kept), "given folds"
+        if len(given) != len(kept):
+            raise ModelError(f"folds has {len(given)} labels for a table of {len(kept)} rows.")
+        labels, name = pd.factorize(pd.Series(given))[0][kept], "given folds"
+    else:
+        raise ModelError(
+            "folds must be 'loo', 'spatial', a number, SpatialBlocks(...), a label for each row "
+            f"(such as data['region']), or (train, test) positions, not {folds!r}."
+        )
+    groups = pd.Series(np.arange(count)).groupby(labels).indices
+    tests = [rows for label, rows in groups.items() if label != -1]  # -1 is a missing label
+    if not tests or len(tests[0]) == count:
+        raise ModelError("The folds must hold out some rows and keep others.")
+    return [(None, rows) for rows in tests], name
+
+
+def _from_pairs(pairs: list[Any], kept: Flags) -> list[tuple[Ints, Ints]]:
+    position, folds = np.where(kept, np.cumsum(kept) - 1, -1), []
+    for pair in pairs:
+        try:
+            train, test = (np.unique(position[np.asarray(rows)]) for rows in pair)
+        except (IndexError, ValueError) as error:
+            raise ModelError(
+                f"Each fold must be (train, test) positions in the table: {error}"
+            ) from None
+        folds.append((train[train >= 0], test[test >= 0]))
+        if len(np.intersect1d(*folds[-1])) or not len(folds[-1][0]):
+            raise ModelError("Each fold needs training rows, none of which it also tests.")
+    return [fold for fold in folds if len(fold[1])]
+
+
+def as_flags(train: Ints | None, test: Ints, count: int) -> Fold:
+    tested = np.isin(np.arange(count), test)
+    return Fold(~tested if train is None else np.isin(np.arange(count), train), tested)

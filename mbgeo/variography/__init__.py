@@ -1,0 +1,1 @@
+"""Empirical variograms and their least-squares fits."""

@@ -1,0 +1,200 @@
+"""Binned empirical variograms, and the variogram map."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mbgeo.arrays import Array, Flags, Floats, Ints, chunks, namespace, pad
+from mbgeo.errors import DataError, ModelError, TooLargeError, check_between, check_choice
+from mbgeo.kernels.locations import Locations, Point, unit_vector
+from mbgeo.variography.pairs import Cells, Sums, sum_pairs
+
+Direction: TypeAlias = float | str
+
+ESTIMATORS = ("classical", "cressie")
+_DEFAULT_BINS = 15
+_MOST_BINS = 10_000
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Rings:
+    """Distance bins, closed on the right, within a cone around each direction if there are any."""
+
+    edges: Array
+    vectors: Array
+    cosine: float
+
+    @property
+    def count(self) -> int:
+        return (len(self.edges) - 1) * max(len(self.vectors), 1)
+
+    def classify(self, lag: Point, distance: Array) -> list[tuple[Array, Array]]:
+        edges, bins = self.edges, len(self.edges) - 1
+        if bins <= 64:  # comparisons vectorise, unlike a search
+            ring = sum((distance > edges[k]).astype(jnp.int32) for k in range(1, bins))
+        else:
+            ring = jnp.searchsorted(edges[1:-1], distance)
+        inside = ((distance > edges[0]) | (edges[0] == 0)) & (distance <= edges[-1])
+        if not len(self.vectors):
+            return [(ring, inside)]
+        return [
+            (ring + k * bins, inside & near) for k, near in enumerate(self.cones(lag, distance))
+        ]
+
+    def cones(self, lag: Point, distance: Array) -> list[Array]:
+        xp = namespace(distance)
+        return [
+            xp.abs(sum(axis * vector[k] for k, axis in enumerate(lag))) >= self.cosine * distance
+            for vector in self.vectors
+        ]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Squares:
+    """Square cells of horizontal lags, centred on zero. Each pair counts in both senses."""
+
+    width: float
+    reach: int = field(metadata={"static": True})
+
+    @property
+    def count(self) -> int:
+        return (2 * self.reach + 1) ** 2
+
+    def classify(self, lag: Point, distance: Array) -> list[tuple[Array, Array]]:
+        east, north = (jnp.round(axis / self.width) for axis in lag[:2])
+        inside = jnp.maximum(jnp.abs(east), jnp.abs(north)) <= self.reach
+        cell = north * (2 * self.reach + 1) + east
+        return [(self.count // 2 + cell, inside), (self.count // 2 - cell, inside & (cell != 0))]
+
+
+class Bins(NamedTuple):
+    """The bins that hold a pair. ``gamma`` has a column for each replicate."""
+
+    pairs: Floats
+    distance: Floats
+    gamma: Floats
+    noise: Floats
+    direction: Ints
+    stratum: Ints
+
+
+@dataclass(frozen=True)
+class Binning:
+    """How pairs are grouped and averaged."""
+
+    edges: Floats
+    directions: tuple[Direction, ...]
+    tolerance: float
+    estimator: str
+    dimension: int
+
+    @classmethod
+    def of(
+        cls,
+        points: Floats,
+        *,
+        cutoff: float | None = None,
+        width: float | None = None,
+        edges: ArrayLike | None = None,
+        estimator: str = "classical",
+        directions: Direction | Sequence[Direction] | None = None,
+        tolerance: float = 22.5,
+    ) -> "Binning":
+        check_choice("estimator", estimator, ESTIMATORS)
+        check_between("tolerance", tolerance, upper=90.000001)
+        if edges is None:
+            edges = _regular_edges(points, cutoff, width)
+        elif cutoff is not None or width is not None:
+            raise ModelError("Give either edges, or cutoff and width.")
+        edges = np.asarray(edges, dtype=float)
+        if (
+            edges.ndim != 1
+            or len(edges) < 2
+            or not np.all(np.diff(np.r_[-1e-300, edges, np.inf]) > 0)
+        ):
+            raise ModelError("edges must be two or more increasing distances, from 0 or above.")
+        dimension = points.shape[1]
+        return cls(edges, _directions(directions, dimension), tolerance, estimator, dimension)
+
+    @property
+    def cutoff(self) -> float:
+        return float(self.edges[-1])
+
+    @property
+    def rings(self) -> Rings:
+        vectors = [unit_vector(direction, self.dimension) for direction in self.directions]
+        # The slack keeps a lag on the very edge of a cone inside it, whatever the rounding.
+        cosine = float(np.cos(np.radians(self.tolerance))) - 1e-12
+        return Rings(self.edges, np.array(vectors).reshape(-1, self.dimension), cosine)
+
+    def estimate(self, sites: Locations, residuals: Floats, noise: Floats) -> Bins:
+        """The variogram of each column of residuals."""
+        rings = self.rings
+        sums, gamma = self._average(sites, residuals, noise, rings, self.cutoff)
+        filled: Flags = sums.pairs > 0
+        if not filled.any():
+            raise DataError(f"No two sites lie within the cutoff of {self.cutoff:g}.")
+        stratum, cell = np.divmod(np.flatnonzero(filled), rings.count)
+        pairs = sums.pairs[filled]
+        distance, known = sums.distance[filled] / pairs, sums.noise[filled] / pairs
+        return Bins(pairs, distance, gamma[filled], known, cell // (len(self.edges) - 1), stratum)
+
+    def map(
+        self, sites: Locations, residuals: Floats, width: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """The lags along each axis, and the pairs and semivariance by north and east lag."""
+        check_between("width", width)
+        if (reach := round(self.cutoff / width)) ** 2 > _MOST_BINS:
+            raise TooLargeError(
+                f"A variogram map has at most 201 cells a side: raise width={width:g}."
+            )
+        farthest = np.inf if self.dimension > 2 else (reach + 0.5) * width * np.sqrt(2)
+        cells, side = Squares(float(width), reach), 2 * reach + 1
+        sums, gamma = self._average(sites, residuals, np.zeros(sites.size), cells, farthest)
+        pairs = sums.pairs.reshape(-1, side, side)
+        with np.errstate(invalid="ignore"):  # strata are pooled
+            pooled = np.nansum(pairs * gamma.reshape(pairs.shape), axis=0) / pairs.sum(axis=0)
+        return width * np.arange(-reach, reach + 1.0), pairs.sum(axis=0), pooled
+
+    def _average(
+        self, sites: Locations, residuals: Floats, noise: Floats, cells: Cells, cutoff: float
+    ) -> tuple[Sums, Floats]:
+        robust, replicates = self.estimator == "cressie", residuals.shape[1]
+        batch, spreads = 1 if replicates == 1 else 32, []
+        for columns in chunks(replicates, batch):
+            values = pad(residuals[:, columns].T, batch).T
+            sums = sum_pairs(sites, values, noise, cells, cutoff, robust=robust)
+            spreads.append(sums.spread)
+        pairs = np.where(sums.pairs > 0, sums.pairs, np.nan)[:, None]
+        mean = np.concatenate(spreads, axis=1)[:, :replicates] / pairs
+        return sums, (mean**4 / (0.457 + 0.494 / pairs) if robust else mean) / 2
+
+
+def _regular_edges(points: Floats, cutoff: float | None, width: float | None) -> Floats:
+    if cutoff is None:
+        cutoff = float(np.linalg.norm(np.ptp(points, axis=0))) / 3
+    check_between("cutoff", cutoff)
+    width = cutoff / _DEFAULT_BINS if width is None else width
+    check_between("width", width)
+    if (count := np.ceil(cutoff / width - 1e-9)) > _MOST_BINS:
+        raise TooLargeError(f"That makes {count:.0f} bins, past the limit of {_MOST_BINS:,}.")
+    return np.r_[width * np.arange(count), cutoff]
+
+
+def _directions(
+    given: Direction | Sequence[Direction] | None, dimension: int
+) -> tuple[Direction, ...]:
+    directions = [] if given is None else np.ravel(np.array(given, dtype=object)).tolist()
+    if directions and dimension == 1:
+        raise ModelError("Directions need two or three coordinates.")
+    for direction in directions:
+        if direction != "vertical" or dimension < 3:
+            check_between("A direction, unless 'vertical' in 3-D,", direction, -361, 361)
+    return tuple(d if d == "vertical" else float(d) for d in directions)
