@@ -8,6 +8,9 @@ from scipy.spatial import KDTree
 from mbgeo.arrays import Floats, Ints, chunks
 
 _CODE_BITS = 60
+# Each level has this many times the sites of the one before. Blocks are then compact against the
+# spacing of the earlier sites, which they share well; doubling would be ten times less accurate.
+_GROWTH = 4
 
 
 def quick_tree(points: Floats) -> KDTree:
@@ -30,8 +33,8 @@ def _interleaved(points: Floats) -> tuple[Ints, Floats]:
     return codes, unit
 
 
-def coarse_to_fine(points: Floats) -> list[Ints]:
-    """Levels of sites, each at least as large as all before it: close to the max-min order.
+def coarse_to_fine(points: Floats) -> Ints:
+    """An order whose every leading part is evenly spread: close to the max-min order.
 
     Boxes are halved again and again, and each box without a chosen site gives its most central
     one. Repeats of a site come last.
@@ -58,15 +61,8 @@ def coarse_to_fine(points: Floats) -> list[Ints]:
         index, codes, unit, waiting = (array[alive] for array in (index, codes, unit, waiting))
         if not len(index):
             break
-    repeats = np.random.default_rng(0).permutation(index[waiting])
-    order, levels, start = np.concatenate([*rounds, repeats]), [], 0
-    ends = np.cumsum([len(chosen) for chosen in rounds])
-    while start < len(order):
-        later = ends[ends >= 1.7 * start + 1]
-        stop = min(later[0] if len(later) else len(order), 4 * start + 4)
-        levels.append(order[start:stop])
-        start = stop
-    return levels
+    rng = np.random.default_rng(0)  # so that part of a round still covers the whole region
+    return np.concatenate([rng.permutation(chosen) for chosen in (*rounds, index[waiting])])
 
 
 class Blocks(NamedTuple):
@@ -79,11 +75,10 @@ class Blocks(NamedTuple):
 def make_blocks(points: Floats, members: int, neighbours: int) -> Blocks:
     """Groups of nearby sites within each level, with the earlier sites nearest to any member."""
     order, rows = np.empty(0, dtype=np.intp), []
-    levels = coarse_to_fine(points)
-    # The coarsest levels are so small that they condition on all earlier sites.
-    while len(levels) > 1 and len(levels[0]) + len(levels[1]) <= neighbours + members:
-        levels[:2] = [np.concatenate(levels[:2])]
-    for level in levels:
+    ends = [len(points)]
+    while ends[0] > neighbours + members:
+        ends.insert(0, ends[0] // _GROWTH)
+    for level in np.split(coarse_to_fine(points), ends[:-1]):
         start, order = len(order), np.concatenate([order, level[_grouped(points[level], members)]])
         positions = start + np.arange(-(-len(level) // members) * members).reshape(-1, members)
         positions[positions >= len(order)] = -1
@@ -116,7 +111,7 @@ def _earlier(tree: KDTree, members: Ints, wanted: int) -> Ints:
     """For each block, the earlier sites that rank nearest to any of its members."""
     first = members[:, :1]
     found = np.where(np.arange(wanted) < first, np.arange(wanted), -1)
-    short, reach = np.flatnonzero(first[:, 0] > wanted), max(3 * wanted // 8, 4)
+    short, reach = np.flatnonzero(first[:, 0] > wanted), max(wanted // 3, 4)
     for _ in range(3):  # members that crowd together share their nearest sites: look further
         if not len(short):
             break

@@ -59,8 +59,8 @@ class BlockVecchia(Solver):
         cls, points: Floats, process: Process, sites: Locations, noise: Floats, neighbors: int
     ) -> "BlockVecchia":
         """Blocks as accurate as ``neighbors`` for each site, by the distances of ``points``."""
-        members = int(np.clip(round(neighbors * 16 / 30), 2, 64))
-        shared = min(round(neighbors * 64 / 30), len(points))
+        members = int(np.clip(round(neighbors * 24 / 30), 2, 64))
+        shared = min(round(neighbors * 80 / 30), len(points))
         order, blocks = make_blocks(points, members, shared)
         batch = min(batched.batch_size(shared + members), bucket(len(blocks)) // 4)
         batches = -(-len(blocks) // batch)

@@ -1,0 +1,1 @@
+"""Timings beside the peers, and the long checks of accuracy. See docs/performance.md."""

@@ -1,0 +1,39 @@
+"""The benchmarks' data sets. Each seed gives new values at about the same size."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import mbgeo as mg
+
+SHARED = Path(os.environ.get("MBGEO_SHARED", Path(__file__).parents[2] / "shared"))
+TRUTH = {"variance": 1.0, "range": 0.1}
+NUGGET = 0.1
+
+
+def sites(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    x, y = rng.random((2, count))
+    return pd.DataFrame({"x": x, "y": y, "a": rng.standard_normal(count)})
+
+
+def simulated(count: int, seed: int) -> pd.DataFrame:
+    """Uniform sites in the unit square, one covariate and an exponential field."""
+    rng = np.random.default_rng(seed)
+    table = sites(count - seed % 4, rng)
+    field = mg.simulate(mg.Exponential(**TRUTH), table, nugget=NUGGET, seed=rng)[0]
+    return table.assign(z=1 + 0.5 * table["a"] + field)
+
+
+def meuse(seed: int) -> pd.DataFrame:
+    """``log(zinc)`` and ``sqrt(dist)``; each seed but the first leaves out another row."""
+    table = mg.datasets.meuse().drop(index=[seed] if seed else [])
+    return table[["x", "y"]].assign(a=np.sqrt(table["dist"]), z=np.log(table["zinc"]))
+
+
+def heaton() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training and test rows of the satellite temperatures of Heaton et al. (2019)."""
+    table = pd.read_csv(SHARED / "data" / "heaton_satellite.csv.gz")
+    table = table.rename(columns={"lon": "x", "lat": "y", "temp": "z"})
+    return table[table["train"] == 1], table[table["train"] == 0]

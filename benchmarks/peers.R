@@ -1,0 +1,80 @@
+# The benchmark's tasks in the R peers.
+# Usage: Rscript peers.R PACKAGE TASK FOLDER COUNT SECONDS, as benchmarks/worker.py.
+arguments <- commandArgs(trailingOnly = TRUE)
+suppressMessages(library(arguments[1], character.only = TRUE))
+points <- function(table) cbind(table$x, table$y)
+extent <- function(table) sqrt(diff(range(table$x))^2 + diff(range(table$y))^2)
+known <- function() vgm(1, "Exp", 0.1, 0.1)
+
+geor_fit <- function(data, free_smoothness) {
+  fit <- likfit(
+    coords = points(data), data = data$z, trend = ~ data$a, messages = FALSE,
+    ini.cov.pars = c(var(data$z) / 2, extent(data) / 15), nugget = var(data$z) / 10,
+    cov.model = if (free_smoothness) "matern" else "exponential", fix.kappa = !free_smoothness
+  )
+  c(fit$loglik, fit$sigmasq, fit$phi, if (free_smoothness) fit$kappa, fit$tausq)
+}
+
+gpgp_fit <- function(data, design, family) {
+  fit_model(data$z, points(data), design, family, m_seq = c(10, 30), silent = TRUE)
+}
+
+gpgp_estimates <- function(data, family) {
+  fit <- gpgp_fit(data, cbind(1, data$a), family)
+  c(fit$loglik, head(fit$covparms, -1), tail(fit$covparms, 1) * fit$covparms[1])
+}
+
+gstat_krige <- function(data, targets, ...) {
+  found <- krige(z ~ 1, ~ x + y, data, targets, known(), beta = 1, debug.level = 0, ...)
+  c(found$var1.pred, found$var1.var)
+}
+
+tasks <- list(
+  geoR_ml = function(data, targets) geor_fit(data, FALSE),
+  geoR_ml_matern = function(data, targets) geor_fit(data, TRUE),
+  spmodel_ml = function(data, targets) {
+    fit <- splm(z ~ a, data, "exponential", xcoord = x, ycoord = y, estmethod = "ml")
+    c(logLik(fit), coef(fit, type = "spcov")[c("de", "range", "ie")])
+  },
+  GpGp_vecchia = function(data, targets) gpgp_estimates(data, "exponential_isotropic"),
+  GpGp_vecchia_matern = function(data, targets) gpgp_estimates(data, "matern_isotropic"),
+  GpGp_satellite = function(data, targets) {
+    fit <- gpgp_fit(data, cbind(1, points(data)), "exponential_isotropic")
+    predictions(fit, points(targets), cbind(1, points(targets)))
+  },
+  gstat_krige = function(data, targets) gstat_krige(data, targets),
+  gstat_krige_local = function(data, targets) gstat_krige(data, targets, nmax = 30),
+  gstat_variogram = function(data, targets) variogram(z ~ a, ~ x + y, data)$gamma,
+  gstat_leave_one_out = function(data, targets) {
+    found <- krige.cv(z ~ a, ~ x + y, data, known(), verbose = FALSE)
+    c(found$var1.pred, found$var1.var)
+  },
+  spBayes_posterior = function(data, targets) {
+    spread <- var(data$z)
+    fit <- spLM(
+      z ~ a, data, coords = points(data), cov.model = "exponential", verbose = FALSE,
+      starting = list(phi = 15 / extent(data), sigma.sq = spread / 2, tau.sq = spread / 10),
+      priors = list(
+        phi.Unif = c(1, 150) / extent(data),
+        sigma.sq.IG = c(2, spread / 2), tau.sq.IG = c(2, spread / 10)
+      ),
+      tuning = list(phi = 0.1, sigma.sq = 0.05, tau.sq = 0.15), n.samples = 10000
+    )
+    kept <- fit$p.theta.samples[-(1:1000), ]
+    c(kept[, "sigma.sq"], 1 / kept[, "phi"], kept[, "tau.sq"])
+  }
+)
+
+task <- tasks[[paste(arguments[1], arguments[2], sep = "_")]]
+path <- function(name, index) file.path(arguments[3], sprintf("%s%d.csv", name, index))
+spent <- 0
+for (index in seq_len(as.integer(arguments[4])) - 1) {
+  data <- read.csv(path("data", index))
+  targets <- read.csv(path("targets", index))
+  began <- Sys.time()
+  answer <- task(data, targets)
+  seconds <- as.numeric(Sys.time() - began, units = "secs")
+  writeLines(sprintf("%.17g", c(seconds, answer)), path(arguments[1], index))
+  spent <- spent + seconds
+  if (spent > as.numeric(arguments[5])) break
+}

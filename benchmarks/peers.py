@@ -1,0 +1,78 @@
+"""The same tasks in the Python peers, as ``package_task``. Those in R are in ``peers.R``."""
+
+import numpy as np
+
+from benchmarks.data import NUGGET, TRUTH
+
+_KNOWN = np.array([NUGGET, TRUTH["variance"], TRUTH["range"]])
+
+
+def _points(table):
+    return table[["x", "y"]].to_numpy()
+
+
+def _gpboost_fit(points, z, design, **options):
+    import gpboost
+
+    model = gpboost.GPModel(gp_coords=points, **options)
+    model.fit(y=z, X=design)
+    nugget, variance, length, *shape = np.ravel(model.get_cov_pars())
+    length /= np.sqrt(2 * shape[0]) if shape else 1
+    return [-model.get_current_neg_log_likelihood(), variance, length, *shape, nugget]
+
+
+def _gpboost_ml(data, **options):
+    design = np.column_stack([np.ones(len(data)), data["a"]])
+    return _gpboost_fit(_points(data), data["z"].to_numpy(), design, **options)
+
+
+def gpboost_ml(data, targets):
+    return _gpboost_ml(data, cov_function="exponential")
+
+
+def gpboost_ml_matern(data, targets):
+    return _gpboost_ml(data, cov_function="matern_estimate_shape")
+
+
+def gpboost_vecchia(data, targets):
+    return _gpboost_ml(data, cov_function="exponential", gp_approx="vecchia", num_neighbors=30)
+
+
+def gpboost_vecchia_matern(data, targets):
+    options = {"gp_approx": "vecchia", "num_neighbors": 30}
+    return _gpboost_ml(data, cov_function="matern_estimate_shape", **options)
+
+
+def gpboost_replicates(data, targets):
+    points, design = _points(data), np.column_stack([np.ones(len(data)), data["a"]])
+    distances = np.linalg.norm(points[:, None] - points, axis=-1)
+    covariance = TRUTH["variance"] * np.exp(-distances / TRUTH["range"]) + NUGGET * np.eye(len(data))
+    draws = np.random.default_rng(0).multivariate_normal(np.zeros(len(data)), covariance, 1000)
+    fits = [_gpboost_fit(points, z, design, cov_function="exponential") for z in draws]
+    return np.median(fits, axis=0)[1:]
+
+
+def gpboost_krige_local(data, targets):
+    import gpboost
+
+    model = gpboost.GPModel(gp_coords=_points(data), cov_function="exponential", gp_approx="vecchia", num_neighbors=30)
+    model.set_prediction_data(vecchia_pred_type="order_obs_first_cond_obs_only", num_neighbors_pred=30)
+    found = model.predict(y=data["z"].to_numpy() - 1, gp_coords_pred=_points(targets), cov_pars=_KNOWN, predict_var=True)
+    return np.r_[found["mu"] + 1, found["var"]]
+
+
+def sklearn_krige(data, targets):
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    kernel = TRUTH["variance"] * kernels.Matern(TRUTH["range"], nu=0.5) + kernels.WhiteKernel(NUGGET)
+    model = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(_points(data), data["z"] - 1)
+    mean, deviation = model.predict(_points(targets), return_std=True)
+    return np.r_[mean + 1, deviation**2]
+
+
+def gstools_variogram(data, targets):
+    import gstools
+
+    residuals = data["z"] - np.polyval(np.polyfit(data["a"], data["z"], 1), data["a"])
+    edges = np.linspace(0, np.linalg.norm(np.ptp(_points(data), axis=0)) / 3, 16)
+    return gstools.vario_estimate(_points(data).T, residuals, edges)[1]

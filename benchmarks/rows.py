@@ -1,0 +1,96 @@
+"""What is timed, against whom, and what it means for two answers to agree."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import mbgeo as mg
+from benchmarks import data
+from mbgeo.inference.diagnostics import convergence
+
+
+def no_lower_loglik(ours, theirs, table):
+    return ours[0] >= theirs[0] - 1e-3, f"log-likelihood {ours[0] - theirs[0]:+.1g}"
+
+
+def no_lower_by_closer_model(ours, theirs, table):
+    """Approximations differ in their log-likelihoods, so a finer one judges both estimates."""
+
+    def loglik(variance, length, *rest):
+        kernel = mg.Matern(variance=variance, range=length, smoothness=rest[0] if len(rest) > 1 else 0.5)
+        finer = mg.Model("z ~ a", table, kernel=kernel, nugget=rest[-1], approximation=mg.Vecchia(90))
+        return finer.fit("ml").loglik
+
+    gain = loglik(*ours[1:]) - loglik(*theirs[1:])
+    return gain > -0.05, f"log-likelihood with 90 neighbours {gain:+.1g}"
+
+
+def same_numbers(ours, theirs, table):
+    gap = np.abs(ours - theirs).max()
+    return gap < 1e-4, f"largest difference {gap:.0e}"
+
+
+def same_medians(ours, theirs, table):
+    gap = np.abs(np.log(ours / theirs))[:2].max()
+    return gap < 0.1, f"median estimates within {gap:.0%}"
+
+
+def same_posterior(ours, theirs, table):
+    ours, theirs = (np.log(draws.reshape(3, -1)) for draws in (ours, theirs))
+    gap = (np.abs(ours.mean(axis=1) - theirs.mean(axis=1)) / ours.std(axis=1)).max()
+    return gap < 0.35, f"means within {gap:.2f} sd"
+
+
+def no_higher_error(ours, theirs, table):
+    mine, other = (np.sqrt(np.mean((means - data.heaton()[1]["z"]) ** 2)) for means in (ours, theirs))
+    return mine <= 1.01 * other, f"RMSE {mine:.2f} against {other:.2f}"
+
+
+def smallest_ess(package, draws):
+    chains = draws.reshape(3, 4 if package == "mbgeo" else 1, -1)
+    return convergence(np.moveaxis(chains, 0, -1))[0].min()
+
+
+class Row(NamedTuple):
+    title: str
+    task: str
+    make: Callable[[int], pd.DataFrame]
+    peers: tuple[str, ...]
+    target: float
+    agree: Callable
+    data_sets: int = 6
+    targets: Callable[[int], pd.DataFrame] = lambda seed: data.sites(1, np.random.default_rng(0))
+    # What a call yields, where time is counted per unit of that.
+    work: Callable = lambda package, answer: 1.0
+
+
+def _sized(count):
+    return partial(data.simulated, count)
+
+
+def _many(seed):
+    return data.sites(100_000, np.random.default_rng(1000 + seed))
+
+
+_FITTERS, _VECCHIA = ("gpboost", "spmodel", "geoR"), ("GpGp", "gpboost")
+_ESS = {"data_sets": 4, "work": smallest_ess}
+
+ROWS = {
+    "1": Row("ML, meuse", "ml", data.meuse, _FITTERS, 1, no_lower_loglik, 40),
+    "3": Row("Exact ML, 500", "ml", _sized(500), _FITTERS, 3, no_lower_loglik, 12),
+    "4": Row("Exact ML, 2,000", "ml", _sized(2000), _FITTERS, 8, no_lower_loglik, 4),
+    "5": Row("Exact ML, free smoothness, 500", "ml_matern", _sized(500), ("gpboost", "geoR"), 10, no_lower_loglik),
+    "6": Row("Kriging, 500 to 100,000", "krige", _sized(500), ("sklearn", "gstat"), 2, same_numbers, 6, _many),
+    "7a": Row("Posterior per effective draw, meuse", "posterior", data.meuse, ("spBayes",), 30, same_posterior, **_ESS),
+    "7b": Row("Posterior per effective draw, 500", "posterior", _sized(500), ("spBayes",), 30, same_posterior, **_ESS),
+    "8": Row("1,000 ML fits at 155 sites", "replicates", _sized(155), ("gpboost",), 3, same_medians, 3),
+    "9": Row("Empirical variogram, 20,000", "variogram", _sized(20_000), ("gstat", "gstools"), 4, same_numbers, 4),
+    "10": Row("Leave-one-out, 500", "leave_one_out", _sized(500), ("gstat",), 500, same_numbers),
+    "11": Row("Local kriging, 100,000 to 100,000", "krige_local", _sized(100_000), ("gpboost", "gstat"), 4, same_numbers, 4, _many),
+    "12": Row("Vecchia ML, 100,000", "vecchia", _sized(100_000), _VECCHIA, 10, no_lower_by_closer_model, 3),
+    "13": Row("Vecchia ML, free smoothness, 20,000", "vecchia_matern", _sized(20_000), _VECCHIA, 20, no_lower_by_closer_model, 3),
+    "14": Row("Satellite data, fit and predict", "satellite", lambda seed: data.heaton()[0], ("GpGp",), 5, no_higher_error, 2, lambda seed: data.heaton()[1]),
+}
