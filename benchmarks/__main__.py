@@ -27,14 +27,20 @@ fit.predict(mg.datasets.meuse_grid()).variance
 
 
 def _run(*command: object) -> subprocess.CompletedProcess:
-    return subprocess.run(list(map(str, command)), cwd=_ROOT, env=_ENVIRONMENT, capture_output=True, text=True)
+    return subprocess.run(
+        list(map(str, command)), cwd=_ROOT, env=_ENVIRONMENT, capture_output=True, text=True
+    )
 
 
 @functools.cache
 def _launcher(package: str) -> list[object] | None:
     """The command that times a package, or None if it is not installed."""
     if package not in _R_PACKAGES:
-        return [sys.executable, "-m", "benchmarks.worker"] if importlib.util.find_spec(package) else None
+        return (
+            [sys.executable, "-m", "benchmarks.worker"]
+            if importlib.util.find_spec(package)
+            else None
+        )
     for rscript in os.environ.get("RSCRIPT", "Rscript").split(os.pathsep):
         if shutil.which(rscript) and not _run(rscript, "-e", f"library({package})").returncode:
             return [rscript, _ROOT / "benchmarks" / "peers.R"]
@@ -47,7 +53,10 @@ def _time(package: str, row: Row, folder: Path, budget: float) -> list[tuple[flo
         sys.exit(f"{package} failed on {row.title}:\n{done.stderr}")
     paths = (folder / f"{package}{index}.csv" for index in range(row.data_sets))
     found = [np.loadtxt(path) for path in paths if path.exists()]
-    return [(seconds / row.work(package, np.array(answer)), np.array(answer)) for seconds, *answer in found]
+    return [
+        (seconds / row.work(package, np.array(answer)), np.array(answer))
+        for seconds, *answer in found
+    ]
 
 
 def _warm(results: list[tuple[float, np.ndarray]]) -> float:
@@ -64,7 +73,10 @@ def measure(row: Row, wanted: list[str] | None, budget: float) -> tuple[bool, li
             row.targets(seed).to_csv(f"{name}/targets{seed}.csv", index=False)
         ours = _time("mbgeo", row, Path(name), 1e9)
         theirs = {peer: _time(peer, row, Path(name), budget) for peer in peers if _launcher(peer)}
-    times = [f"{peer} {_warm(theirs[peer]):.3g}" if peer in theirs else f"{peer} not installed" for peer in peers]
+    times = [
+        f"{peer} {_warm(theirs[peer]):.3g}" if peer in theirs else f"{peer} not installed"
+        for peer in peers
+    ]
     cells = [row.title, f"{ours[0][0]:.3g}", f"{_warm(ours):.3g}", ", ".join(times)]
     if not theirs:
         return True, [*cells, "", f"{row.target}×", ""]
@@ -76,7 +88,12 @@ def measure(row: Row, wanted: list[str] | None, budget: float) -> tuple[bool, li
     agreed, evidence = min(checks, key=lambda check: check[0])
     ratio = min(map(_warm, theirs.values())) / _warm(ours)
     verdict = f"{row.target}×" + ("" if ratio >= row.target else " **missed**")
-    return agreed, [*cells, f"{ratio:.1f}×", verdict, ("" if agreed else "**disagree:** ") + evidence]
+    return agreed, [
+        *cells,
+        f"{ratio:.1f}×",
+        verdict,
+        ("" if agreed else "**disagree:** ") + evidence,
+    ]
 
 
 def cold_start() -> tuple[bool, list[str]]:
@@ -85,25 +102,45 @@ def cold_start() -> tuple[bool, list[str]]:
         _run(sys.executable, "-c", code).check_returncode()
         return time.perf_counter() - began
 
-    ours, imports = np.median([[seconds(_COLD_START), seconds("import jax, pandas, formulaic")] for _ in range(5)], axis=0)
+    ours, imports = np.median(
+        [[seconds(_COLD_START), seconds("import jax, pandas, formulaic")] for _ in range(5)], axis=0
+    )
     verdict = "at most 3×" + ("" if ours <= 3 * imports else " **missed**")
     title = "New process: import, fit, krige"
-    return True, [title, f"{ours:.3g}", "", f"imports {imports:.3g}", f"{ours / imports:.1f}× as long", verdict, ""]
+    return True, [
+        title,
+        f"{ours:.3g}",
+        "",
+        f"imports {imports:.3g}",
+        f"{ours / imports:.1f}× as long",
+        verdict,
+        "",
+    ]
 
 
 def main() -> None:
     everything = ["1", "2", *list(ROWS)[1:]]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("rows", nargs="*", default=everything, help=f"any of {' '.join(everything)}")
+    parser.add_argument(
+        "rows", nargs="*", default=everything, help=f"any of {' '.join(everything)}"
+    )
     parser.add_argument("--peers", nargs="*", help="time only these peers")
-    parser.add_argument("--seconds", type=float, default=20, help="after which a peer gets no more data sets")
+    parser.add_argument(
+        "--seconds", type=float, default=20, help="after which a peer gets no more data sets"
+    )
     options = parser.parse_args()
     if unknown := set(options.rows) - set(everything):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
-    print("| # | Work | First, s | Warm, s | Peers, s | Ratio | Target | Answers |\n" + "| --- " * 8 + "|")
+    print(
+        "| # | Work | First, s | Warm, s | Peers, s | Ratio | Target | Answers |\n"
+        + "| --- " * 8
+        + "|"
+    )
     all_agree = True
     for key in options.rows:
-        agreed, cells = cold_start() if key == "2" else measure(ROWS[key], options.peers, options.seconds)
+        agreed, cells = (
+            cold_start() if key == "2" else measure(ROWS[key], options.peers, options.seconds)
+        )
         all_agree &= bool(agreed)
         print(f"| {key} | {' | '.join(cells)} |", flush=True)
     sys.exit(0 if all_agree else "Some answers disagree.")

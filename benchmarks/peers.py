@@ -46,7 +46,9 @@ def gpboost_vecchia_matern(data, targets):
 def gpboost_replicates(data, targets):
     points, design = _points(data), np.column_stack([np.ones(len(data)), data["a"]])
     distances = np.linalg.norm(points[:, None] - points, axis=-1)
-    covariance = TRUTH["variance"] * np.exp(-distances / TRUTH["range"]) + NUGGET * np.eye(len(data))
+    covariance = TRUTH["variance"] * np.exp(-distances / TRUTH["range"]) + NUGGET * np.eye(
+        len(data)
+    )
     draws = np.random.default_rng(0).multivariate_normal(np.zeros(len(data)), covariance, 1000)
     fits = [_gpboost_fit(points, z, design, cov_function="exponential") for z in draws]
     return np.median(fits, axis=0)[1:]
@@ -55,17 +57,30 @@ def gpboost_replicates(data, targets):
 def gpboost_krige_local(data, targets):
     import gpboost
 
-    model = gpboost.GPModel(gp_coords=_points(data), cov_function="exponential", gp_approx="vecchia", num_neighbors=30)
-    model.set_prediction_data(vecchia_pred_type="order_obs_first_cond_obs_only", num_neighbors_pred=30)
-    found = model.predict(y=data["z"].to_numpy() - 1, gp_coords_pred=_points(targets), cov_pars=_KNOWN, predict_var=True)
+    model = gpboost.GPModel(
+        gp_coords=_points(data), cov_function="exponential", gp_approx="vecchia", num_neighbors=30
+    )
+    model.set_prediction_data(
+        vecchia_pred_type="order_obs_first_cond_obs_only", num_neighbors_pred=30
+    )
+    found = model.predict(
+        y=data["z"].to_numpy() - 1,
+        gp_coords_pred=_points(targets),
+        cov_pars=_KNOWN,
+        predict_var=True,
+    )
     return np.r_[found["mu"] + 1, found["var"]]
 
 
 def sklearn_krige(data, targets):
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-    kernel = TRUTH["variance"] * kernels.Matern(TRUTH["range"], nu=0.5) + kernels.WhiteKernel(NUGGET)
-    model = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(_points(data), data["z"] - 1)
+    kernel = TRUTH["variance"] * kernels.Matern(TRUTH["range"], nu=0.5) + kernels.WhiteKernel(
+        NUGGET
+    )
+    model = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(
+        _points(data), data["z"] - 1
+    )
     mean, deviation = model.predict(_points(targets), return_std=True)
     return np.r_[mean + 1, deviation**2]
 

@@ -20,8 +20,12 @@ def no_lower_by_closer_model(ours, theirs, table):
     """Approximations differ in their log-likelihoods, so a finer one judges both estimates."""
 
     def loglik(variance, length, *rest):
-        kernel = mg.Matern(variance=variance, range=length, smoothness=rest[0] if len(rest) > 1 else 0.5)
-        finer = mg.Model("z ~ a", table, kernel=kernel, nugget=rest[-1], approximation=mg.Vecchia(90))
+        kernel = mg.Matern(
+            variance=variance, range=length, smoothness=rest[0] if len(rest) > 1 else 0.5
+        )
+        finer = mg.Model(
+            "z ~ a", table, kernel=kernel, nugget=rest[-1], approximation=mg.Vecchia(90)
+        )
         return finer.fit("ml").loglik
 
     gain = loglik(*ours[1:]) - loglik(*theirs[1:])
@@ -45,7 +49,9 @@ def same_posterior(ours, theirs, table):
 
 
 def no_higher_error(ours, theirs, table):
-    mine, other = (np.sqrt(np.mean((means - data.heaton()[1]["z"]) ** 2)) for means in (ours, theirs))
+    mine, other = (
+        np.sqrt(np.mean((means - data.heaton()[1]["z"]) ** 2)) for means in (ours, theirs)
+    )
     return mine <= 1.01 * other, f"RMSE {mine:.2f} against {other:.2f}"
 
 
@@ -82,15 +88,85 @@ ROWS = {
     "1": Row("ML, meuse", "ml", data.meuse, _FITTERS, 1, no_lower_loglik, 40),
     "3": Row("Exact ML, 500", "ml", _sized(500), _FITTERS, 3, no_lower_loglik, 12),
     "4": Row("Exact ML, 2,000", "ml", _sized(2000), _FITTERS, 8, no_lower_loglik, 4),
-    "5": Row("Exact ML, free smoothness, 500", "ml_matern", _sized(500), ("gpboost", "geoR"), 10, no_lower_loglik),
-    "6": Row("Kriging, 500 to 100,000", "krige", _sized(500), ("sklearn", "gstat"), 2, same_numbers, 6, _many),
-    "7a": Row("Posterior per effective draw, meuse", "posterior", data.meuse, ("spBayes",), 30, same_posterior, **_ESS),
-    "7b": Row("Posterior per effective draw, 500", "posterior", _sized(500), ("spBayes",), 30, same_posterior, **_ESS),
-    "8": Row("1,000 ML fits at 155 sites", "replicates", _sized(155), ("gpboost",), 3, same_medians, 3),
-    "9": Row("Empirical variogram, 20,000", "variogram", _sized(20_000), ("gstat", "gstools"), 4, same_numbers, 4),
+    "5": Row(
+        "Exact ML, free smoothness, 500",
+        "ml_matern",
+        _sized(500),
+        ("gpboost", "geoR"),
+        10,
+        no_lower_loglik,
+    ),
+    "6": Row(
+        "Kriging, 500 to 100,000",
+        "krige",
+        _sized(500),
+        ("sklearn", "gstat"),
+        2,
+        same_numbers,
+        6,
+        _many,
+    ),
+    "7a": Row(
+        "Posterior per effective draw, meuse",
+        "posterior",
+        data.meuse,
+        ("spBayes",),
+        30,
+        same_posterior,
+        **_ESS,
+    ),
+    "7b": Row(
+        "Posterior per effective draw, 500",
+        "posterior",
+        _sized(500),
+        ("spBayes",),
+        30,
+        same_posterior,
+        **_ESS,
+    ),
+    "8": Row(
+        "1,000 ML fits at 155 sites", "replicates", _sized(155), ("gpboost",), 3, same_medians, 3
+    ),
+    "9": Row(
+        "Empirical variogram, 20,000",
+        "variogram",
+        _sized(20_000),
+        ("gstat", "gstools"),
+        4,
+        same_numbers,
+        4,
+    ),
     "10": Row("Leave-one-out, 500", "leave_one_out", _sized(500), ("gstat",), 500, same_numbers),
-    "11": Row("Local kriging, 100,000 to 100,000", "krige_local", _sized(100_000), ("gpboost", "gstat"), 4, same_numbers, 4, _many),
-    "12": Row("Vecchia ML, 100,000", "vecchia", _sized(100_000), _VECCHIA, 10, no_lower_by_closer_model, 3),
-    "13": Row("Vecchia ML, free smoothness, 20,000", "vecchia_matern", _sized(20_000), _VECCHIA, 20, no_lower_by_closer_model, 3),
-    "14": Row("Satellite data, fit and predict", "satellite", lambda seed: data.heaton()[0], ("GpGp",), 5, no_higher_error, 2, lambda seed: data.heaton()[1]),
+    "11": Row(
+        "Local kriging, 100,000 to 100,000",
+        "krige_local",
+        _sized(100_000),
+        ("gpboost", "gstat"),
+        4,
+        same_numbers,
+        4,
+        _many,
+    ),
+    "12": Row(
+        "Vecchia ML, 100,000", "vecchia", _sized(100_000), _VECCHIA, 10, no_lower_by_closer_model, 3
+    ),
+    "13": Row(
+        "Vecchia ML, free smoothness, 20,000",
+        "vecchia_matern",
+        _sized(20_000),
+        _VECCHIA,
+        20,
+        no_lower_by_closer_model,
+        3,
+    ),
+    "14": Row(
+        "Satellite data, fit and predict",
+        "satellite",
+        lambda seed: data.heaton()[0],
+        ("GpGp",),
+        5,
+        no_higher_error,
+        2,
+        lambda seed: data.heaton()[1],
+    ),
 }

@@ -273,7 +273,7 @@ class Problem:
 
     def is_regular(self, solver: Solver, values: Floats) -> bool:
         """Whether float64 can solve with this covariance."""
-        variances = values[[slot.role.is_variance for slot in self.process.slots]]
+        variances = values[self.process.is_variance]
         noise = min(self.process.at(values).nuggets) + self.dataset.rows.noise.min()
         if noise > 1e3 * SINGULAR * variances.sum() and not self._has_custom_kernel:
             return True

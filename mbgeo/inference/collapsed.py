@@ -14,6 +14,7 @@ import numpy as np
 from mbgeo.arrays import Array, Floats, namespace
 from mbgeo.families.response import Response
 from mbgeo.inference.likelihood import gaussian_log_density, linearise, moments
+from mbgeo.parallel import collect
 from mbgeo.progress import tracked
 from mbgeo.solvers.base import Moments, Solver
 
@@ -35,7 +36,11 @@ class Collapsed:
 
     def digests(self, values: Floats) -> Floats:
         """Digests of many parameter vectors; NaN where K is singular."""
-        found = [moments(self.solver, self.response, row) for row in tracked(values, "Likelihoods")]
+        calls = (
+            self.solver.whiten(row, self.response.columns(row))
+            for row in tracked(values, "Likelihoods")
+        )
+        found = [(logdet, z.T @ z) for logdet, z in collect(calls, ahead=self.solver.calls_ahead)]
         logdet, gram = map(np.array, zip(*found, strict=True))
         singular = ~np.isfinite(logdet)
         singular[~singular] = np.linalg.eigvalsh(_correlation(gram[~singular]))[:, 0] < 1e-14

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from mbgeo.arrays import Array, Floats, Ints, namespace
 from mbgeo.families.response import Response
 from mbgeo.inference.optimiser import Quadratic
 from mbgeo.kernels.process import Process
+from mbgeo.parallel import collect
 from mbgeo.solvers.base import Linearisation, Moments, Solver, residual_weights
 
 LOG_2PI = math.log(2 * math.pi)
@@ -125,12 +127,18 @@ class Likelihood:
         logdet = logdet + self._count * np.log(np.where(scale > 0, scale, np.nan))
         return -gaussian_log_density(logdet, squares / scale, self._count), scale
 
-    def scan(self, candidates: Floats, replicate: int | None = None) -> tuple[Floats, Floats]:
-        """Values and variance factors, by candidate and replicate, without derivatives."""
-        response = self.response if replicate is None else self.response.replicate(replicate)
-        rank, found = response.rank, []
-        for values in candidates:
-            logdet, whitened = map(np.asarray, self.solver.whiten(values, response.columns(values)))
+    def scan(self, candidates: Floats, replicates: Ints | None = None) -> tuple[Floats, Floats]:
+        """Values and variance factors, without derivatives.
+
+        They have a column for each replicate, or just one where each candidate has its own.
+        """
+        response, rank, found = self.response, self.response.rank, []
+        responses = repeat(response) if replicates is None else map(response.replicate, replicates)
+        calls = (
+            self.solver.whiten(row, r.columns(row))
+            for row, r in zip(candidates, responses, strict=False)
+        )
+        for logdet, whitened in collect(calls, ahead=self.solver.calls_ahead):
             squares = np.einsum("ij,ij->j", whitened[:, rank:], whitened[:, rank:])
             found.append((logdet, whitened[:, :rank].T @ whitened, squares))
         logdet, cross, squares = map(np.array, zip(*found, strict=True))
@@ -139,20 +147,29 @@ class Likelihood:
         value, scale = self._value(logdet[:, None], fit.logdet[:, None], fit.squares)
         if response.transformed:
             jacobian = self._log_jacobian(candidates[:, -1:])
-            value -= jacobian if replicate is None else jacobian[:, [replicate]]
+            value -= (
+                jacobian
+                if replicates is None
+                else np.take_along_axis(jacobian, replicates[:, None], 1)
+            )
         return np.where(np.isnan(value), np.inf, value), scale
 
     def evaluate(self, values: Floats, replicates: Ints) -> Quadratic:
         """Derivatives are in the free parameters, on their natural scale."""
-        found = [
-            linearise(self.solver, self.response.replicate(replicate), row, self.process.free)
-            for row, replicate in zip(values, replicates, strict=True)
+        rank, free = self.response.rank, self.process.free
+        pairs = [
+            (row, self.response.replicate(k)) for row, k in zip(values, replicates, strict=True)
         ]
+        if self._has_free_exponent:
+            found = [linearise(self.solver, response, row, free) for row, response in pairs]
+        else:
+            found = self.solver.linearise_each(
+                ((row, r.columns(row)) for row, r in pairs), rank, free
+            )
         logdet, gram, logdet_slopes, gram_slopes, information = (
             np.array([np.asarray(part) for part in parts])
             for parts in zip(*((*f.moments, *f.slopes, f.information) for f in found), strict=True)
         )
-        rank = self.response.rank
         gram[np.isnan(logdet)] = np.eye(rank + 1)
         fit = Regression.of(gram[:, :rank], gram[:, rank, rank:])
         weights = np.concatenate([-fit.coefficients[..., 0], np.ones((len(values), 1))], axis=1)
@@ -161,11 +178,11 @@ class Likelihood:
             logdet_slopes += np.einsum("bij,bkij->bk", fit.covariance, gram_slopes[..., :-1, :-1])
         value, scale = self._value(logdet, fit.logdet, fit.squares[:, 0])
         gradient = (logdet_slopes + square_slopes / scale[:, None]) / 2
-        if self.profiled:
-            outer = square_slopes[:, :, None] * square_slopes[:, None, :]
-            information = (information - outer / (2 * fit.squares[..., None])) / scale[
-                :, None, None
-            ]
+        if self.profiled:  # take out the direction that only scales the variances
+            direction = (values * self.process.is_variance)[:, self.process.free]
+            pull = np.vecdot(information, direction[:, None])
+            outer = pull[:, :, None] * (pull / np.vecdot(pull, direction)[:, None])[:, None]
+            information = (information - outer) / scale[:, None, None]
         if self.response.transformed:
             at_zero, at_one = self._log_jacobian(np.array([[0.0], [1.0]]))[:, replicates]
             value -= at_zero + values[:, -1] * (at_one - at_zero)

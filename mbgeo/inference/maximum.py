@@ -24,10 +24,10 @@ class Estimates(NamedTuple):
     converged: Flags
 
 
-def maximise(likelihood: Likelihood, space: Space) -> Estimates:
-    """The global optimum for each replicate."""
+def maximise(likelihood: Likelihood, space: Space, *, replicated: bool = False) -> Estimates:
+    """The global optimum for each replicate. ``replicated`` data share a finer first scan."""
     likelihood = likelihood.profiling(space.is_scalable)
-    return _scaled(likelihood, space, _search(likelihood, space))
+    return _scaled(likelihood, space, _search(likelihood, space, replicated))
 
 
 def survey(likelihood: Likelihood, space: Space) -> Floats:
@@ -62,17 +62,20 @@ def _cheaper(likelihood: Likelihood, space: Space) -> Likelihood | None:
     return replace(likelihood, solver=solver, response=response)
 
 
-def _search(likelihood: Likelihood, space: Space) -> Optimum:
+def _search(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:
     everyone, dimension = np.arange(likelihood.replicates), len(space.free)
     if cheaper := _cheaper(likelihood, space):
-        best = search.descend(likelihood, space, _search(cheaper, space).point, everyone)
+        best = search.descend(
+            likelihood, space, _search(cheaper, space, replicated).point, everyone
+        )
         if np.isfinite(best.value).all():
             return search.sweep_ranges(likelihood, space, best, _NEARBY)
     thorough = Effort(candidates=16 * dimension, descents=1 + dimension)
     if search.has_several_peaks(space):
         best = search.explore(likelihood, space, thorough, everyone, None)
         return search.sweep_ranges(likelihood, space, best, np.inf)
-    best = search.explore(likelihood, space, Effort(2 * dimension, 1), everyone, None)
+    quick = Effort(candidates=(60 if replicated else 2) * dimension, descents=1)
+    best = search.explore(likelihood, space, quick, everyone, None)
     if (doubtful := search.is_doubtful(space, best)).any():
         best = search.explore(likelihood, space, thorough, everyone[doubtful], best)
     return best
@@ -81,6 +84,5 @@ def _search(likelihood: Likelihood, space: Space) -> Optimum:
 def _scaled(likelihood: Likelihood, space: Space, best: Optimum) -> Estimates:
     """Evaluate the final points, and give their variances the optimal overall scale."""
     values = space.values(best.point)
-    found = [likelihood.scan(row[None], replicate) for replicate, row in enumerate(values)]
-    objective, factors = np.array(found)[:, :, 0, 0].T
+    objective, factors = np.array(likelihood.scan(values, np.arange(len(values))))[..., 0]
     return Estimates(space.rescaled(values, factors), objective, best.converged)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mbgeo.arrays import Array, Floats
+from mbgeo.parallel import in_threads
 from mbgeo.progress import progress
 
 _BUFFER = 512  # the most transitions in one compiled call
@@ -82,28 +83,35 @@ def _statistics(state: Any) -> dict[str, Array]:
 
 
 def sample(
-    target: Target, dimension: int, run: Run, rng: np.random.Generator
+    target: Target, dimension: int, run: Run, rng: np.random.Generator, *, threaded: bool
 ) -> tuple[Floats, dict[str, Array]]:
     """Draws as ``(chains, draws, dimension)``, and the sampler's statistics."""
-    length, count, chains = run.warmup + run.draws, 4, []
+    length, count, done, records = run.warmup + run.draws, 4, 0, []
+    keys = rng.integers(1 << 32, size=(run.chains, 2), dtype=np.uint32)
+    starts = rng.uniform(-1.5, 1.5, (run.chains, dimension))
+    # NumPy's strong types from the start, or the second call would compile again.
+    states = [
+        jax.tree.map(np.asarray, _begin(*pair, run.warmup))
+        for pair in zip(starts, keys, strict=True)
+    ]
+
+    def proceed(state: Any) -> tuple[Any, Floats]:
+        return jax.tree.map(
+            np.asarray, _advance(target, state, steps, run.warmup, run.target_accept)
+        )
+
     with progress("NUTS", run.chains * length) as advance:
-        for _ in range(run.chains):
-            key = rng.integers(1 << 32, size=2, dtype=np.uint32)
-            state, records, done = _begin(rng.uniform(-1.5, 1.5, dimension), key, run.warmup), [], 0
-            # Strong types from the start, or the second call would compile again.
-            state = jax.tree.map(np.asarray, state)
-            while done < length:
-                steps, began = min(count, length - done), time.perf_counter()
-                state, new = _advance(target, state, steps, run.warmup, run.target_accept)
-                state = jax.tree.map(np.asarray, state)
-                records.append(np.asarray(new)[:steps])
-                pace = steps / (time.perf_counter() - began)
-                count, done = int(np.clip(pace * _SECONDS_PER_CALL, 1, _BUFFER)), done + steps
-                advance(steps)
-            chains.append(np.concatenate(records)[run.warmup :])
-    kept = np.array(chains)
+        while done < length:
+            steps, began = min(count, length - done), time.perf_counter()
+            found = list(in_threads(proceed, states) if threaded and done else map(proceed, states))
+            states = [state for state, _ in found]
+            records.append([new[:steps] for _, new in found])
+            pace = steps / (time.perf_counter() - began)
+            count, done = int(np.clip(pace * _SECONDS_PER_CALL, 1, _BUFFER)), done + steps
+            advance(run.chains * steps)
+    kept = np.concatenate(records, axis=1)[:, run.warmup :]
     statistics = {
         name: kept[..., dimension + k].astype(example.dtype)
-        for k, (name, example) in enumerate(_statistics(state).items())
+        for k, (name, example) in enumerate(_statistics(states[0]).items())
     }
     return kept[..., :dimension], statistics

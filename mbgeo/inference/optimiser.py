@@ -36,9 +36,23 @@ Evaluate: TypeAlias = Callable[[Floats, Ints], Quadratic]
 
 
 def minimise(
-    evaluate: Evaluate, starts: Floats, lower: Floats, upper: Floats, tolerance: float
+    evaluate: Evaluate,
+    starts: Floats,
+    lower: Floats,
+    upper: Floats,
+    tolerance: float,
+    additive: Flags,
 ) -> Optimum:
-    """Descend until the next step promises less than ``tolerance``, and take that step too."""
+    """Descend until the next step promises less than ``tolerance``, and take that step too.
+
+    An ``additive`` coordinate is the log of something that enters the model linearly, as a variance
+    does. Its steps are taken in that, where the quadratic model holds much further.
+    """
+
+    def moved(points: Floats, steps: Floats) -> Floats:
+        ends = points + np.log1p(steps, out=steps.copy(), where=additive)
+        return np.where(ends < lower + 1e-12, lower, np.minimum(ends, upper))
+
     point = np.clip(starts, lower, upper)
     value, gradient, curvature = evaluate(point, np.arange(len(point)))
     active = np.flatnonzero(np.isfinite(value))
@@ -46,7 +60,7 @@ def minimise(
     for _ in range(_MOST_EVALUATIONS):
         here, slope, bend = point[active], gradient[active], curvature[active]
         room = np.maximum(lower - here, -_LONGEST_STEP), np.minimum(upper - here, _LONGEST_STEP)
-        step = _bounded_step(slope, bend, *room)
+        step = _bounded_step(slope, bend, *np.where(additive, np.expm1(room), room))
         gain = -np.vecdot(step, slope + _times(bend, step) / 2)
 
         # A long step on a flat objective is not trusted unseen, and ends nowhere in particular.
@@ -55,7 +69,7 @@ def minimise(
         stuck = length[active] < 1e-4
         if (done := arrived | stuck).any():
             last = arrived & short
-            point[active[last]] = np.clip(here[last] + step[last], lower, upper)
+            point[active[last]] = moved(here[last], step[last])
             value[active[last]] -= gain[last]
             converged[active[done]] = gain[done] < 100 * tolerance
             active, here, slope, bend, step = (a[~done] for a in (active, here, slope, bend, step))
@@ -63,17 +77,17 @@ def minimise(
             break
 
         step *= length[active, None]
-        trial = np.clip(here + step, lower, upper)
+        trial = moved(here, step)
         found = evaluate(trial, active)
         rise, descent = found.value - value[active], np.vecdot(step, slope)
         better = rise <= 1e-4 * descent
         with np.errstate(all="ignore"):
             shrink = np.fmax(np.minimum(descent / (2 * (descent - rise)), 0.5), 0.2)
-            learnt = _secant_update(bend, found.curvature, step, found.gradient - slope)
+            learnt = _secant_update(bend, found.curvature, trial - here, found.gradient - slope)
         length[active] = np.minimum(length[active] * np.where(better, 5, shrink), 1)
-        moved = active[better]
-        point[moved], value[moved] = trial[better], found.value[better]
-        gradient[moved], curvature[moved] = found.gradient[better], learnt[better]
+        taken = active[better]
+        point[taken], value[taken] = trial[better], found.value[better]
+        gradient[taken], curvature[taken] = found.gradient[better], learnt[better]
     return Optimum(point, np.where(np.isfinite(value), value, np.inf), curvature, converged)
 
 

@@ -90,7 +90,13 @@ def sample(
     table = _tabulate(target, space, run) if tabulate else None
     while True:
         compact = table and table.for_sampling(collapsed.needed)
-        points, statistics = nuts.sample(replace(target, table=compact), len(space.free), run, rng)
+        points, statistics = nuts.sample(
+            replace(target, table=compact),
+            len(space.free),
+            run,
+            rng,
+            threaded=collapsed.solver.is_thread_safe,
+        )
         points = target.unbounded(points)
         values = prior.transform_all(points.reshape(-1, len(space.free)))[0]
         error = table and _table_error(table, collapsed, values)
@@ -124,7 +130,9 @@ def _laplace(likelihood: Likelihood, prior: Prior, start: Floats) -> tuple[Float
 
     unlimited = np.full(size, np.inf)
     with np.errstate(invalid="ignore"):
-        mode = minimise(evaluate, start[None], -unlimited, unlimited, 1e-3)
+        mode = minimise(
+            evaluate, start[None], -unlimited, unlimited, 1e-3, np.zeros(size, dtype=bool)
+        )
     if not np.isfinite(mode.value[0]):
         raise NumericalError(
             "The posterior density is zero near the data's estimates: check the priors."

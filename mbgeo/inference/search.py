@@ -21,10 +21,16 @@ class Objective(Protocol):
     def replicates(self) -> int: ...
 
     @property
+    def profiled(self) -> bool: ...
+
+    @property
     def tolerance(self) -> float: ...
 
-    def scan(self, candidates: Floats, replicate: int | None = None) -> tuple[Floats, Floats]:
-        """Values, and the best factor on the variances, by candidate and replicate."""
+    def scan(self, candidates: Floats, replicates: Ints | None = None) -> tuple[Floats, Floats]:
+        """Values, and the best factor on the variances, by candidate and replicate.
+
+        With ``replicates``, each candidate is for the one beside it, and there is one column.
+        """
 
     def evaluate(self, values: Floats, replicates: Ints) -> Quadratic: ...
 
@@ -44,10 +50,19 @@ def descend(objective: Objective, space: Space, starts: Floats, replicates: Ints
         value, gradient, curvature = objective.evaluate(values, replicates[positions])
         gradient = (gradient[:, None, moving] @ jacobian)[:, 0]
         curvature = jacobian.mT @ curvature[:, moving[:, None], moving] @ jacobian
+        if objective.profiled:  # the overall scale is free, so the largest variance stays put
+            rows, anchor = (
+                np.arange(len(points)),
+                np.where(space.variances, points, -np.inf).argmax(axis=1),
+            )
+            gradient[rows, anchor], curvature[rows, anchor], curvature[rows, :, anchor] = 0, 0, 0
+            curvature[rows, anchor, anchor] = 1
         sound = np.isfinite(curvature.sum(axis=(1, 2)) + gradient.sum(axis=1))
         return Quadratic(np.where(sound, value, np.nan), gradient, curvature)
 
-    return minimise(evaluate, starts, space.lower, space.upper, objective.tolerance)
+    return minimise(
+        evaluate, starts, space.lower, space.upper, objective.tolerance, space.variances
+    )
 
 
 def explore(
@@ -55,8 +70,8 @@ def explore(
 ) -> Optimum:
     """Scan widely, descend from the best points that lie apart, and keep any improvement."""
     cube = _low_discrepancy(effort.candidates, len(space.free))
-    candidates = _candidates(space, cube)
-    values, factors = objective.scan(candidates)
+    points = candidates(space, cube)
+    values, factors = objective.scan(points)
     values, factors, columns = (
         values[:, replicates],
         factors[:, replicates],
@@ -68,7 +83,7 @@ def explore(
     for _ in range(effort.descents):
         chosen = values.argmin(axis=0)
         starts.append(
-            space.rescaled(candidates[chosen], np.nan_to_num(factors[chosen, columns], nan=1))
+            space.rescaled(points[chosen], np.nan_to_num(factors[chosen, columns], nan=1))
         )
         values = np.where(separation[:, chosen] < radius, np.inf, values)
     if best is None and any(slot.setting.start is not None for slot in space.slots):
@@ -110,7 +125,7 @@ def sweep_ranges(objective: Objective, space: Space, best: Optimum, reach: float
             covariance = np.linalg.inv(regularised(curvature) + 0.2 * np.eye(len(point)))
             follow = np.clip(covariance[k] / covariance[k, k], -1, 1)
             points = np.clip(point + np.outer(line - point[k], follow), space.lower, space.upper)
-            values = objective.scan(space.values(points), replicate)[0][:, 0]
+            values = objective.scan(space.values(points), np.full(len(points), replicate))[0][:, 0]
             padded = np.r_[np.inf, values, np.inf]
             dips = np.flatnonzero((values < padded[:-2]) & (values <= padded[2:]))
             dips = dips[np.abs(line[dips] - point[k]) > (line[1] - line[0]) / 2]
@@ -163,14 +178,14 @@ def _low_discrepancy(count: int, dimension: int) -> Floats:
     return (0.5 + np.outer(np.arange(count), root ** -np.arange(1.0, dimension + 1))) % 1
 
 
-def _candidates(space: Space, cube: Floats) -> Floats:
+def candidates(space: Space, cube: Floats) -> Floats:
     """Plausible parameter vectors, one for each point of the unit cube."""
     scales, free = space.scales, np.empty_like(cube)
     for k, slot in enumerate(space.slots):
         typical, reach = space.typical[space.free[k]], space.reaches.get(space.free[k], 1)
         low, high = {
             Kind.VARIANCE: (0.3, 1.0),
-            Kind.NUGGET: (0.005, 2.0),
+            Kind.NUGGET: (0.01, 1.5),
             Kind.LENGTH: (1.5 * scales.spacing / reach, 1.5 * scales.extent / reach),
             Kind.SHAPE: (typical / 2.5, typical * 2),
             Kind.RATIO: (0.1, 0.9) if slot.field == "ratio" else (3e-3, 2.0),

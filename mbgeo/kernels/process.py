@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mbgeo.arrays import Array, Floats
+from mbgeo.arrays import Array, Flags, Floats
 from mbgeo.errors import ModelError
 from mbgeo.kernels.anisotropy import Anisotropy
 from mbgeo.kernels.base import Kernel, Term
@@ -105,6 +105,10 @@ class Process(Node):
     @functools.cached_property
     def free(self) -> tuple[int, ...]:
         return tuple(index for index, slot in enumerate(self.slots) if slot.is_free)
+
+    @functools.cached_property
+    def is_variance(self) -> Flags:
+        return np.array([slot.role.is_variance for slot in self.slots])
 
     @functools.cached_property
     def display_order(self) -> list[int]:

@@ -16,12 +16,12 @@ class Representatives:
 
     def __init__(self, points: Floats) -> None:
         centred = points - points.mean(axis=0)
-        self._whitened = np.linalg.qr(centred)[0] * np.sqrt(len(points))
+        whitened = np.linalg.qr(centred)[0] * np.sqrt(len(points))
         first, second = np.triu_indices(points.shape[1])
-        squares = self._whitened[:, first] * self._whitened[:, second] - (first == second)
-        self._features = np.column_stack([self._whitened, squares / 3])
-        self.fewest = min(4 * points.shape[1] + 4, len(points)) if points.shape[1] else 1
+        squares = whitened[:, first] * whitened[:, second] - (first == second)
+        self._features = np.column_stack([whitened, squares / 3])
         self.most = len(points) if points.shape[1] else 1
+        self.fewest = min(self._features.shape[1] + 15, self.most)
 
     def first(self, count: int) -> Ints:
         rng, unused = np.random.default_rng(0), np.arange(len(self._features))
@@ -37,13 +37,13 @@ class Representatives:
     def error(self, chosen: Ints, mixture: Mixture) -> float:
         """The error of the mixture's mean or deviation against all the draws', in deviations.
 
-        What is linear in the parameters errs only by the remaining imbalance; the rest errs as in
+        What is quadratic in the parameters errs only by the remaining imbalance; the rest errs as in
         a random sample. This is the 95th percentile over the targets.
         """
         centres, deviations = mixture.working_moments()
         spread = np.sqrt((deviations**2).mean(axis=0) + centres.var(axis=0))
         usable = spread > 1e-6 * np.nanmax(spread, initial=0)
-        design = np.column_stack([np.ones(len(chosen)), self._whitened[chosen]])
+        design = np.column_stack([np.ones(len(chosen)), self._features[chosen]])
         if len(chosen) == self.most or not usable.any():
             return 0.0
         effects = np.concatenate([centres[:, usable], deviations[:, usable]], axis=1)

@@ -103,7 +103,9 @@ class LikelihoodFit(Fit):
         return LikelihoodFit(problem, restricted=self._restricted)
 
     def _estimate(self, problem: Problem) -> Estimates:
-        return maximise(replace(self._likelihood, response=problem.response), problem.space)
+        return maximise(
+            replace(self._likelihood, response=problem.response), problem.space, replicated=True
+        )
 
     @property
     def _likelihood(self) -> Likelihood:

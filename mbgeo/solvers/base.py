@@ -1,6 +1,6 @@
 """The narrow interface between the covariance matrix K of the data and everything else."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 import jax
 import jax.numpy as jnp
 
-from mbgeo.arrays import Array, Floats, bucket, pad
+from mbgeo.arrays import Array, Floats, bucket, namespace, pad
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.process import Process
 from mbgeo.solvers import linalg
@@ -72,6 +72,16 @@ class Solver:
     def size(self) -> int:
         return len(self.noise)
 
+    @property
+    def calls_ahead(self) -> int:
+        """How many calls may be under way at once. Large ones fill the cores and the memory."""
+        return 4 if self.size <= 512 else 0
+
+    @property
+    def is_thread_safe(self) -> bool:
+        """Whether two threads may run its programs at once, and gain by it."""
+        return False
+
     def describe(self) -> str:
         raise NotImplementedError
 
@@ -92,6 +102,12 @@ class Solver:
     ) -> Linearisation:
         """Differentiate in ``values[free]``. The response follows ``rank`` trend columns."""
         raise NotImplementedError
+
+    def linearise_each(
+        self, points: Iterable[tuple[Floats, Floats]], rank: int, free: tuple[int, ...]
+    ) -> list[Linearisation]:
+        """``linearise`` for each pair of values and columns."""
+        return [self.linearise(values, columns, rank, free) for values, columns in points]
 
     def precision(self, values: Floats, columns: Floats) -> tuple[Floats, Floats]:
         """The diagonal of ``K⁻¹``, and ``K⁻¹ columns``, for the real rows."""
@@ -122,5 +138,6 @@ class Solver:
 
 def residual_weights(gram: Array, rank: int) -> Array:
     """The weights on the columns that give the residual of generalised least squares."""
-    coefficients = jnp.linalg.solve(gram[:rank, :rank], gram[:rank, rank]) if rank else gram[0, :0]
-    return jnp.concatenate([-coefficients, jnp.ones(1), jnp.zeros(len(gram) - rank - 1)])
+    xp = namespace(gram)
+    coefficients = xp.linalg.solve(gram[:rank, :rank], gram[:rank, rank]) if rank else gram[0, :0]
+    return xp.concatenate([-coefficients, xp.ones(1), xp.zeros(len(gram) - rank - 1)])

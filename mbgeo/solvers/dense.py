@@ -1,7 +1,9 @@
 """The exact solver."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +13,7 @@ from jax.scipy.linalg import solve_triangular
 from mbgeo.arrays import Array, Floats, chunks, namespace, pad, power_of_two
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.process import Process
+from mbgeo.parallel import collect, in_threads
 from mbgeo.solvers import linalg
 from mbgeo.solvers.base import (
     SINGULAR,
@@ -22,7 +25,13 @@ from mbgeo.solvers.base import (
     residual_weights,
 )
 
-_CACHE_CELLS = 1 << 17  # matrix cells that a core works through without waiting for memory
+_CACHE_CELLS = 1 << 18  # matrix cells that a core works through without waiting for memory
+
+
+def _logdet(pivots: Array, unexplained: Array) -> Array:
+    """``log|K|``, or NaN if the others leave next to no share of some row's variance."""
+    xp = namespace(pivots)
+    return 2 * xp.log(xp.where(unexplained > SINGULAR, pivots, np.nan)).sum()
 
 
 @jax.tree_util.register_dataclass
@@ -31,6 +40,10 @@ class Dense(Solver):
     """A Cholesky factor of all of K. Padding rows are independent, with variance 1."""
 
     use_lapack: bool = field(default_factory=linalg.on_cpu, metadata={"static": True})
+
+    @property
+    def is_thread_safe(self) -> bool:
+        return self.use_lapack and self.size <= 2048
 
     def describe(self) -> str:
         return "exact"
@@ -42,26 +55,33 @@ class Dense(Solver):
     def _diagonal(self, process: Process) -> Array:
         return jnp.where(self._real, self.diagonal(process, self.sites, self.noise), 1.0)
 
+    def _signal(self, process: Process) -> Array:
+        signal = process.covariance(self.sites.as_rows(), self.sites.as_columns())
+        return jnp.where(self._real[:, None] & self._real, signal, 0.0)
+
     @jax.jit
     def matrix(self, values: Array) -> Array:
-        process, real = self.process(values), self._real
-        signal = process.covariance(self.sites.as_rows(), self.sites.as_columns())
-        signal = jnp.where(real[:, None] & real, signal, 0.0)
-        return signal + jnp.where(jnp.eye(self.size, dtype=bool), self._diagonal(process), 0.0)
-
-    def _logdet(self, values: Array, pivots: Array, unexplained: Array) -> Array:
-        """``log|K|``, or NaN if some row has next to no ``unexplained`` variance."""
         process = self.process(values)
-        variance = jnp.where(self._real, process.variance(self.sites), 0.0)
-        regular = unexplained > SINGULAR * (variance + self._diagonal(process))
-        return 2 * jnp.log(jnp.where(regular, pivots, jnp.nan)).sum()
+        on_diagonal = jnp.eye(self.size, dtype=bool)
+        return self._signal(process) + jnp.where(on_diagonal, self._diagonal(process), 0.0)
+
+    @partial(jax.jit, static_argnames="free")
+    def _derivatives(
+        self, values: Array, free: tuple[int, ...]
+    ) -> tuple[Array, Array, list[Array]]:
+        """K, the derivatives of what it adds to the diagonal, and those of the field's part."""
+        diagonals = jnp.array([self.partial(self._diagonal, values, index) for index in free])
+        signals = [self.partial(self._signal, values, i) for i in free if self.is_in_field(i)]
+        return self.matrix(values), diagonals.reshape(len(free), self.size), signals
 
     @jax.jit
     def whiten(self, values: Array, columns: Array) -> tuple[Array, Array]:
         factor = linalg.cholesky(self.matrix(values))
         pivots = jnp.diag(factor)
         whitened = solve_triangular(factor, jnp.where(self._real[:, None], columns, 0), lower=True)
-        return self._logdet(values, pivots, pivots**2), whitened
+        process = self.process(values)
+        variance = jnp.where(self._real, process.variance(self.sites), 0) + self._diagonal(process)
+        return _logdet(pivots, pivots**2 / variance), whitened
 
     def colour(self, values: Floats, normals: Floats) -> Floats:
         return np.asarray(self._colour(values, pad(normals, self.size, 0)))[: self.count]
@@ -70,65 +90,47 @@ class Dense(Solver):
     def _colour(self, values: Array, normals: Array) -> Array:
         return linalg.cholesky(self.matrix(values)) @ normals
 
-    @partial(jax.jit, static_argnames=("rank", "free"))
     def linearise(
         self, values: Array, columns: Array, rank: int, free: tuple[int, ...]
     ) -> Linearisation:
+        return self._contract(self._derivatives(values, free), columns, rank)
+
+    def linearise_each(
+        self, points: Iterable[tuple[Floats, Floats]], rank: int, free: tuple[int, ...]
+    ) -> list[Linearisation]:
+        """XLA fills the next matrices while LAPACK works on these."""
+        calls = ((self._derivatives(values, free), columns) for values, columns in points)
+        filled = collect(calls, ahead=self.calls_ahead) if self.use_lapack else calls
+        return [self._contract(derivatives, columns, rank) for derivatives, columns in filled]
+
+    def _contract(self, derivatives: Any, columns: Array, rank: int) -> Linearisation:
         """Autodiff differentiates the kernel only; the rest is closed in terms of ``K⁻¹``."""
-        columns = jnp.where(self._real[:, None], columns, 0)
+        columns = columns * (namespace(self.count).arange(self.size) < self.count)[:, None]
         pivots, solved, triangle = linalg.invert(
-            self.matrix(values), columns, use_lapack=self.use_lapack
+            derivatives[0], columns, use_lapack=self.use_lapack
         )
-        precision = jnp.diag(triangle)
-        gram = columns.T @ solved
-        traces, pushed = self._contract(values, free, triangle, solved)
-        gram_slopes = -solved.T @ pushed
+        xp, precision = namespace(triangle), triangle.diagonal()
+        matrix, diagonals, signals = jax.tree.map(xp.asarray, derivatives)
+        traces, pushed = list(diagonals @ precision), list(diagonals[:, :, None] * solved)
+        for k, signal in enumerate(signals):  # the field's parameters come first
+            traces[k] += 2 * xp.vdot(signal, triangle) - signal.diagonal() @ precision
+            pushed[k] += signal @ solved
+        products = xp.array(pushed).reshape(len(pushed), *solved.shape)
+        gram, gram_slopes = columns.T @ solved, -solved.T @ products
+        logdet = _logdet(pivots, 1 / (precision * matrix.diagonal()))
 
         # Average information, ½ (∂K α)' P (∂K α), where P is K⁻¹ with the trend projected out.
-        weights = residual_weights(gram, rank)
-        working = pushed @ weights
+        steady = xp.where(xp.isnan(logdet), np.eye(len(gram)), gram)
+        weights = residual_weights(steady, rank)
+        working = products @ weights
         half = working @ triangle @ working.T
         information = half + half.T - (working * precision) @ working.T
         if rank:
             explained = (gram_slopes @ weights)[:, :rank]
-            information -= explained @ jnp.linalg.solve(gram[:rank, :rank], explained.T)
-        moments = Moments(self._logdet(values, pivots, 1 / precision), gram)
-        return Linearisation(moments, Moments(traces, gram_slopes), information / 2)
-
-    def _contract(
-        self, values: Array, free: tuple[int, ...], triangle: Array, solved: Array
-    ) -> tuple[Array, Array]:
-        """``tr(K⁻¹ ∂K)`` and ``∂K solved`` per parameter, without ever holding all of ``∂K``."""
-        real, size = self._real, self.size
-        height = size if size * size <= _CACHE_CELLS or not self.use_lapack else 32
-        in_field = [index for index in free if self.is_in_field(index)]
-
-        def strip(part: tuple[Locations, Array]) -> dict[int, tuple[Array, Array]]:
-            sites, inverse = part
-
-            def signal(process: Process) -> Array:
-                return process.covariance(sites.as_rows(), self.sites.as_columns())
-
-            slopes = {index: self.partial(signal, values, index) for index in in_field}
-            return {i: (jnp.einsum("ij,ij->i", s, inverse), s @ solved) for i, s in slopes.items()}
-
-        # Padding has zeros in `solved`, and off the diagonal of the inverse.
-        strips = jax.tree.map(
-            lambda array: array.reshape(-1, height, *array.shape[1:]), (self.sites, triangle)
+            information -= explained @ xp.linalg.solve(steady[:rank, :rank], explained.T)
+        return Linearisation(
+            Moments(logdet, gram), Moments(xp.array(traces), gram_slopes), information / 2
         )
-        contracted = jax.lax.map(strip, strips)
-        traces, pushed = [], []
-        precision = jnp.diag(triangle)
-        for index in free:
-            on_diagonal = self.partial(self._diagonal, values, index)
-            trace, product = precision * on_diagonal, on_diagonal[:, None] * solved
-            if index in contracted:
-                variance = self.partial(lambda process: process.variance(self.sites), values, index)
-                trace += 2 * contracted[index][0].ravel() - precision * variance
-                product += contracted[index][1].reshape(solved.shape)
-            traces.append(jnp.where(real, trace, 0).sum())
-            pushed.append(jnp.where(real[:, None], product, 0))
-        return jnp.array(traces), jnp.array(pushed).reshape(len(free), *solved.shape)
 
     def _whitener(self, values: Floats, columns: Floats) -> tuple[Array, Array]:
         """``L⁻¹`` and ``L⁻¹ columns``, both with zeros for the padding."""
@@ -137,7 +139,7 @@ class Dense(Solver):
             root[self.count :] = 0
         else:
             root = root * self._real[:, None]
-        return root, linalg.triangular_product(root, columns.T, use_lapack=self.use_lapack).T
+        return root, root @ columns
 
     def precision(self, values: Floats, columns: Floats) -> tuple[Floats, Floats]:
         root, whitened = self._whitener(values, columns)
@@ -147,29 +149,30 @@ class Dense(Solver):
     def interpolator(self, values: Floats, columns: Floats) -> Interpolator:
         root, whitened = self._whitener(values, columns)
         xp = namespace(root)
-        solved, gram = xp.einsum("ij,ik->jk", root, whitened), np.asarray(whitened.T @ whitened)
-        most = max(256, power_of_two(4 * _CACHE_CELLS // self.size)) * (
-            1 if self.use_lapack else 16
-        )
+        solved, gram = root.T @ whitened, np.asarray(whitened.T @ whitened)
+        height = max(256, power_of_two(_CACHE_CELLS // self.size)) if self.use_lapack else 16_384
 
         def interpolate(targets: Locations, support: Floats | None) -> Interpolation:
-            height = min(most, max(256, power_of_two(targets.size)))
             fitted, variance = np.empty((targets.size, columns.shape[1])), np.empty(targets.size)
-            for rows in chunks(targets.size, height):
+            length = height if targets.size > 256 else 256
+
+            def fill(rows: slice) -> None:
                 part = targets.take(rows)
-                cross, means, prior = self._cross(values, part.padded(height), support, solved)
-                explained = linalg.triangular_product(root, cross, use_lapack=self.use_lapack)
-                remaining = xp.asarray(prior) - xp.einsum("ij,ij->i", explained, explained)
-                fitted[rows] = np.asarray(means)[: part.size]
-                variance[rows] = np.asarray(remaining)[: part.size]
+                cross, prior = map(xp.asarray, self._cross(values, part.padded(length), support))
+                cross, prior = cross[: part.size], prior[: part.size]
+                fitted[rows] = cross @ solved
+                variance[rows] = prior - linalg.explained_variance(
+                    root[: self.count, : self.count], cross
+                )
+
+            with linalg.threads_for(0):
+                list(in_threads(fill, chunks(targets.size, length)))
             return Interpolation(fitted, variance, gram)
 
         return interpolate
 
     @jax.jit
-    def _cross(
-        self, values: Array, targets: Locations, support: Array, solved: Array
-    ) -> tuple[Array, Array, Array]:
+    def _cross(self, values: Array, targets: Locations, support: Array) -> tuple[Array, Array]:
         process = self.process(values)
         cross = process.covariance(self.sites.as_columns(), targets.as_rows(), support)
-        return cross, cross @ solved, process.variance(targets, support)
+        return cross, process.variance(targets, support)

@@ -1,20 +1,20 @@
 """Dense inverses: LAPACK routines that JAX lacks on the CPU, each with a plain JAX twin."""
 
 import functools
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
-from mbgeo.arrays import Array, Floats
+from mbgeo.arrays import Array, Floats, chunks, namespace
 
 # Below this size, BLAS threads spend longer meeting than working.
-_SMALLEST_THREADED = 400
+_SMALLEST_THREADED = 1000
 
 
 def on_cpu() -> bool:
@@ -22,13 +22,18 @@ def on_cpu() -> bool:
 
 
 @functools.cache
-def _blas_pools() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _blas_pools(only_numpy: bool) -> Any:
+    pools = ThreadpoolController().select(user_api="blas")
+    paths = [pool["filepath"] for pool in pools.info()]
+    return pools.select(filepath=[path for path in paths if "numpy" in path or not only_numpy])
 
 
 def threads_for(size: int) -> AbstractContextManager[Any]:
-    """A context with the number of BLAS threads that suits matrices of this size."""
-    return _blas_pools().limit(limits=1) if size < _SMALLEST_THREADED else nullcontext()
+    """A context with the BLAS threads that suit matrices of this size.
+
+    NumPy's wheel has a BLAS of its own, whose idle threads would spin against SciPy's and XLA's.
+    """
+    return _blas_pools(only_numpy=size >= _SMALLEST_THREADED).limit(limits=1)
 
 
 def cholesky(matrix: Array) -> Array:
@@ -38,6 +43,8 @@ def cholesky(matrix: Array) -> Array:
 
 def invert(matrix: Array, columns: Array, *, use_lapack: bool) -> tuple[Array, Array, Array]:
     """The pivots of a Cholesky factor, ``matrix⁻¹ columns``, and one triangle of the inverse."""
+    if use_lapack and not isinstance(matrix, jax.core.Tracer):
+        return _lapack_invert(matrix, columns)
     if use_lapack:
         shapes = [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in (matrix[0], columns, matrix)]
         return jax.pure_callback(
@@ -52,7 +59,7 @@ def _lapack_invert(matrix: Array, columns: Array) -> tuple[Floats, Floats, Float
     factor, failed = lapack.dpotrf(np.asarray(matrix).T, lower=True)
     pivots = np.full(len(factor), np.nan) if failed else factor.diagonal().copy()
     if failed:
-        return pivots, np.asarray(columns), factor.T
+        return pivots, np.asarray(columns), np.eye(len(factor))
     solved, _ = lapack.dpotrs(factor, np.asarray(columns), lower=True)
     inverse, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
     return pivots, solved, inverse.T
@@ -66,8 +73,10 @@ def inverse_factor(matrix: Array, *, use_lapack: bool) -> Array:
     return factor * np.nan if failed else lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
 
 
-def triangular_product(lower: Array, rows: Array, *, use_lapack: bool) -> Array:
-    """``rows @ lower.T``, at half the cost of a full product."""
-    if not use_lapack:
-        return rows @ lower.T
-    return blas.dtrmm(1.0, lower, np.asarray(rows).T, lower=True).T
+def explained_variance(lower: Array, rows: Array) -> Array:
+    """The squared length of each row of ``rows @ lower.T``, skipping the blocks of zeros."""
+    xp, total = namespace(lower), 0.0
+    for part in chunks(len(lower), 64 if len(lower) <= 512 else 256):
+        product = xp.asarray(rows)[:, : part.stop] @ lower[part, : part.stop].T
+        total += xp.einsum("ij,ij->i", product, product)
+    return total

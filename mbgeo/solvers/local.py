@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from mbgeo.arrays import Array, Floats, Ints, chunks, pad, power_of_two
 from mbgeo.errors import TooLargeError, check_between, check_count
 from mbgeo.kernels.locations import Locations
+from mbgeo.parallel import collect
 from mbgeo.solvers import batched, linalg
 from mbgeo.solvers.base import Interpolation, Solver
 from mbgeo.solvers.ordering import quick_tree
@@ -114,7 +115,7 @@ class LocalInterpolator:
             return condition(solver, self.values, columns, near, group, support, self.with_gram)
 
         with linalg.threads_for(size):
-            parts = list(batched.collect(map(solve, chunks(targets.size, batch))))
+            parts = list(collect(map(solve, chunks(targets.size, batch))))
         back = np.argsort(order)
         fitted, variance, gram = (np.concatenate(part)[back] for part in zip(*parts, strict=True))
         return Interpolation(fitted[:, 0], variance[:, 0], gram)

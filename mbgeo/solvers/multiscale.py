@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 
 from mbgeo.arrays import Floats, Ints, chunks, pad
 from mbgeo.kernels.locations import Locations
+from mbgeo.parallel import collect
 from mbgeo.solvers import batched
 from mbgeo.solvers.base import Interpolation, Solver
 from mbgeo.solvers.local import SearchSpace, condition
@@ -107,7 +108,7 @@ class MultiscaleInterpolator:
             near = self._neighbours(centres[used], int(effort))
             batch = batched.batch_size(near.shape[1] + groups.shape[1])
             solver, columns = self._on_device
-            found = batched.collect(
+            found = collect(
                 condition(
                     solver,
                     self.values,

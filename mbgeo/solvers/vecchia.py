@@ -14,6 +14,7 @@ from scipy import sparse
 from mbgeo.arrays import Array, Floats, bucket, pad
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.process import Process
+from mbgeo.parallel import collect
 from mbgeo.solvers import batched, linalg
 from mbgeo.solvers.base import (
     SINGULAR,
@@ -208,7 +209,7 @@ class BlockVecchia(Solver):
         batches = np.asarray(self.blocks)[self.weights > 0]
         entries = np.empty((batches[..., 0].size * self.members, batches.shape[-1]))
         solver = jax.device_put(self)
-        found = batched.collect(solver._inverse_rows(values, blocks) for blocks in batches)
+        found = collect(solver._inverse_rows(values, blocks) for blocks in batches)
         for part, rows in zip(np.split(entries, len(batches)), found, strict=True):
             part[:] = rows.reshape(part.shape)
         order = self.order[: self.count]

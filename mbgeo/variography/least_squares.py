@@ -77,6 +77,7 @@ class LeastSquares:
     weighting: str
     scalable: bool
 
+    profiled = False
     tolerance = 1e-9
 
     @property
@@ -105,13 +106,12 @@ class LeastSquares:
         with np.errstate(divide="ignore", invalid="ignore"):
             return root * (1 - observed / model), root * observed / model**2
 
-    def scan(self, candidates: Floats, replicate: int | None = None) -> tuple[Floats, Floats]:
-        chosen = slice(None) if replicate is None else [replicate]
+    def scan(self, candidates: Floats, replicates: Ints | None = None) -> tuple[Floats, Floats]:
+        chosen = np.arange(self.replicates)[None] if replicates is None else replicates[:, None]
         model = model_curves(self.process, candidates, self.lags)[0][:, None]
         observed = self.bins.gamma.T[chosen]
-        factor = np.ones((len(candidates), len(observed)))
-        if self.scalable:
-            factor = (model * observed) @ self.weights / np.maximum(model**2 @ self.weights, 1e-300)
+        factor = (model * observed) @ self.weights / np.maximum(model**2 @ self.weights, 1e-300)
+        factor = factor if self.scalable else np.ones_like(factor)
         residuals = self._misfit(factor[..., None] * model + self.bins.noise, observed)[0]
         return np.nan_to_num((residuals**2).sum(axis=-1) / self.unit[chosen], nan=np.inf), factor
 
