@@ -39,7 +39,8 @@ from mbgeo.results.prediction import Prediction
 from mbgeo.solvers.choice import Vecchia
 from mbgeo.studies.comparison import compare
 from mbgeo.studies.likelihood_ratio import likelihood_ratio_test
-from mbgeo.studies.study import Estimator, study
+from mbgeo.studies.study import study
+from mbgeo.studies.trial import Estimator
 from mbgeo.validation.folds import SpatialBlocks
 
 __version__ = "0.1.0"

@@ -5,6 +5,7 @@ import inspect
 import numbers
 import warnings
 from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,11 @@ def warn(message: str) -> None:
     while frame is not None and _is_internal(frame.f_code.co_filename):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, MbgeoWarning, stacklevel=level)
+
+
+def quietly() -> AbstractContextManager[Any]:
+    """A context for inner fits, whose warnings would not be about the user's own result."""
+    return warnings.catch_warnings(action="ignore", category=MbgeoWarning)
 
 
 def _is_internal(filename: str) -> bool:

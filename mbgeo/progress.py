@@ -17,15 +17,28 @@ _state = threading.local()
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], object]]:
     """Yield a function that advances a bar. Quick work and nested work show none."""
-    if getattr(_state, "busy", False) or os.environ.get("MBGEO_PROGRESS") == "0":
+    if getattr(_state, "bar", None) is not None or os.environ.get("MBGEO_PROGRESS") == "0":
         yield lambda steps: None
         return
-    _state.busy = True
-    try:
-        with tqdm(desc=label, total=total, delay=_QUIET_SECONDS, leave=False, ncols=80) as bar:
+    look = (
+        "{desc}: {n} evaluations [{elapsed}]"
+        if total is None
+        else "{l_bar}{bar}| {elapsed}<{remaining}"
+    )
+    with tqdm(
+        desc=label, total=total, delay=_QUIET_SECONDS, leave=False, ncols=80, bar_format=look
+    ) as bar:
+        _state.bar = bar
+        try:
             yield bar.update
-    finally:
-        _state.busy = False
+        finally:
+            _state.bar = None
+
+
+def pulse(evaluations: int) -> None:
+    """Show life on a bar that has no known end."""
+    if (bar := getattr(_state, "bar", None)) is not None and bar.total is None:
+        bar.update(evaluations)
 
 
 def tracked(items: Iterable[Item], label: str) -> Iterator[Item]:

@@ -105,6 +105,13 @@ class Dataset:
         """Some rows, keeping the levels and bases of the whole."""
         return replace(self, rows=self.rows.take(chosen))
 
+    def scattered(self, count: int, rng: np.random.Generator) -> Rows:
+        """Rows part of the way from a random site to another, with the covariates of the first."""
+        near = self.rows.take(np.isin(np.arange(self.count), rng.permutation(self.count)[:count]))
+        towards = rng.choice(self.rows.coordinates, len(near.noise)) - near.coordinates
+        share = rng.uniform(0.1, 0.5, (len(towards), 1))
+        return near._replace(coordinates=near.coordinates + share * towards)
+
     def read_targets(self, frame: pd.DataFrame, *, covariates: bool = True) -> Rows:
         """New rows to predict at. Incomplete ones are passed over without a warning."""
         if covariates:
@@ -119,6 +126,8 @@ class Dataset:
 
     def averaged_design(self, rows: Rows, offsets: Floats) -> Design:
         """The design's mean over a block, which matters where the trend uses the coordinates."""
+        if not rows.inputs or not len(rows.noise):
+            return rows.design
         if not {variable.column for variable in self.formula.covariates} & {
             *self.coordinates.names
         }:

@@ -21,13 +21,16 @@ def is_grid(table: Table) -> bool:
     return type(table).__module__.startswith("xarray")
 
 
+def as_dataset(grid: Any) -> Any:
+    return grid if isinstance(grid, Mapping) else grid.to_dataset(name=grid.name or "_values")
+
+
 def as_frame(table: Table) -> pd.DataFrame:
     """A DataFrame view of a table. A grid gives a row per cell, with the last dimension fastest."""
     if isinstance(table, pd.DataFrame):
         return table
     if is_grid(table):
-        if not isinstance(table, Mapping):
-            table = table.to_dataset(name=table.name or "_values")
+        table = as_dataset(table)
         return table.to_dataframe(dim_order=list(table.sizes)).reset_index()
     if isinstance(table, Mapping):
         return pd.DataFrame(dict(table))

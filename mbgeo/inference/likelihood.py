@@ -15,6 +15,7 @@ from mbgeo.families.response import Response
 from mbgeo.inference.optimiser import Quadratic
 from mbgeo.kernels.process import Process
 from mbgeo.parallel import collect
+from mbgeo.progress import pulse
 from mbgeo.solvers.base import Linearisation, Moments, Solver, residual_weights
 
 LOG_2PI = math.log(2 * math.pi)
@@ -139,6 +140,7 @@ class Likelihood:
             for row, r in zip(candidates, responses, strict=False)
         )
         for logdet, whitened in collect(calls, ahead=self.solver.calls_ahead):
+            pulse(1)
             squares = np.einsum("ij,ij->j", whitened[:, rank:], whitened[:, rank:])
             found.append((logdet, whitened[:, :rank].T @ whitened, squares))
         logdet, cross, squares = map(np.array, zip(*found, strict=True))
@@ -170,6 +172,7 @@ class Likelihood:
             np.array([np.asarray(part) for part in parts])
             for parts in zip(*((*f.moments, *f.slopes, f.information) for f in found), strict=True)
         )
+        pulse(len(values))
         gram[np.isnan(logdet)] = np.eye(rank + 1)
         fit = Regression.of(gram[:, :rank], gram[:, rank, rank:])
         weights = np.concatenate([-fit.coefficients[..., 0], np.ones((len(values), 1))], axis=1)

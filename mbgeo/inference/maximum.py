@@ -74,7 +74,7 @@ def _search(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:
     if search.has_several_peaks(space):
         best = search.explore(likelihood, space, thorough, everyone, None)
         return search.sweep_ranges(likelihood, space, best, np.inf)
-    quick = Effort(candidates=(60 if replicated else 2) * dimension, descents=1)
+    quick = Effort(candidates=(60 if replicated else 1) * dimension, descents=1)
     best = search.explore(likelihood, space, quick, everyone, None)
     if (doubtful := search.is_doubtful(space, best)).any():
         best = search.explore(likelihood, space, thorough, everyone[doubtful], best)

@@ -121,6 +121,13 @@ class Process(Node):
 
         return sorted(range(len(self.slots)), key=rank)
 
+    @property
+    def display_names(self) -> list[str]:
+        return [self.names[index] for index in self.display_order]
+
+    def describe(self) -> str:
+        return "; ".join(dict.fromkeys(map(repr, self.kernels)))
+
     def find(self, field: str, term: int | None) -> int | None:
         """The index of one of a term's parameters, if it has that one."""
         matches = (i for i, s in enumerate(self.slots) if (s.field, s.term) == (field, term))

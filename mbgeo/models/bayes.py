@@ -14,9 +14,9 @@ from mbgeo.families import boxcox
 from mbgeo.inference.collapsed import Collapsed
 from mbgeo.inference.priors import Prior
 from mbgeo.prediction.simulation import require_room
-from mbgeo.problem import Problem
+from mbgeo.problems.estimation import estimate
+from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
-from mbgeo.results.likelihood_fit import estimate
 from mbgeo.results.pairs import Envelope
 from mbgeo.results.variogram import Variogram
 from mbgeo.solvers.base import JITTER

@@ -14,7 +14,7 @@ from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.errors import ModelError, check_between, warn
 from mbgeo.families.boxcox import BoxCox
 from mbgeo.prediction import inverse_distance
-from mbgeo.problem import Problem
+from mbgeo.problems.problem import Problem
 from mbgeo.results.layout import Layout
 from mbgeo.results.prediction import Prediction
 from mbgeo.results.validation import Validation
@@ -175,7 +175,4 @@ class InverseDistance:
 
     def _validation(self, rows: Rows, parts: list[tuple[Ints, Floats]], scheme: str) -> Validation:
         scored = [(test, pointwise(values, rows.response[test], np.nan)) for test, values in parts]
-        name = self._dataset.formula.response_name
-        return Validation.of(
-            scored, rows, self._dataset.coordinates, name=name, scheme=scheme, level=np.nan
-        )
+        return Validation.of(scored, rows, self._dataset, scheme)

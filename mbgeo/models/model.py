@@ -14,7 +14,7 @@ from mbgeo.inference.nuts import Run
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.models.bayes import LogDensity, PriorPredictive
-from mbgeo.problem import Problem
+from mbgeo.problems.problem import Problem
 from mbgeo.results.fit import Fit
 from mbgeo.results.likelihood_fit import LikelihoodFit
 from mbgeo.results.posterior import Posterior
@@ -93,13 +93,8 @@ class Model:
         return model
 
     def __repr__(self) -> str:
-        dataset, kernels = (
-            self._problem.dataset,
-            dict.fromkeys(map(repr, self._problem.process.kernels)),
-        )
-        return (
-            f"Model({dataset.formula.text!r}, {dataset.count:,} rows, kernel={'; '.join(kernels)})"
-        )
+        dataset, kernel = self._problem.dataset, self._problem.process.describe()
+        return f"Model({dataset.formula.text!r}, {dataset.count:,} rows, kernel={kernel})"
 
     @overload
     def fit(self, method: Literal["reml", "ml"] = ...) -> LikelihoodFit: ...

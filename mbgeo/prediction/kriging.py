@@ -6,7 +6,7 @@ from a neighbourhood, or with a row left out. ``krige`` turns any of these into 
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -88,13 +88,18 @@ class Kriger:
     prior_rows: Floats
     neighbourhood: Neighbourhood
     local_trend: bool
+    _last: dict[bytes, Any] = field(default_factory=dict)
 
     def threads(self) -> AbstractContextManager[Any]:
         return self.solver.threads()
 
     def at(self, values: Floats) -> Callable[[Targets], tuple[Floats, Floats]]:
-        """Factorise once for a parameter vector; the result gives means and variances."""
-        predict = self.of_columns(values, self.response.columns(values), self.prior_rows)
+        """Factorise for a parameter vector, unless it was the last; the result gives moments."""
+        if (predict := self._last.get(key := values.tobytes())) is None:
+            self._last.clear()
+            predict = self._last[key] = self.of_columns(
+                values, self.response.columns(values), self.prior_rows
+            )
         process = self.solver.process(values.tolist())
 
         def moments(targets: Targets) -> tuple[Floats, Floats]:
@@ -103,6 +108,9 @@ class Kriger:
             return mean, variance + targets.error_variance(process)
 
         return moments
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": {}}
 
     def of_columns(
         self, values: Floats, columns: Floats, prior_rows: Floats

@@ -15,7 +15,7 @@ from mbgeo.inference.scales import reaches
 from mbgeo.prediction import simulation
 from mbgeo.prediction.distributions import Mixture, Sample
 from mbgeo.prediction.kriging import Kriger, Targets
-from mbgeo.problem import Problem
+from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
 from mbgeo.results.mixtures import Mixtures
 

@@ -1,7 +1,8 @@
 """A point estimate of the parameters, by any method."""
 
+from copy import deepcopy
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,8 @@ from mbgeo.inference.likelihood import Regression, moments
 from mbgeo.inference.maximum import Estimates
 from mbgeo.kernels.anisotropy import nearest_axis
 from mbgeo.kernels.parameters import Kind
-from mbgeo.problem import Problem
-from mbgeo.progress import progress
+from mbgeo.parallel import on_cluster
+from mbgeo.problems.problem import Problem
 from mbgeo.results.base import Result, central_intervals
 from mbgeo.results.report import Report
 
@@ -73,45 +74,52 @@ class Fit(Result):
     def _simulated(self, count: int, rng: np.random.Generator) -> Floats:
         return self._replicates(self._values[None], self._regression.coefficients.T, count, rng)
 
-    def bootstrap(self, replicates: int = 200, *, seed: Seed = None) -> pd.DataFrame:
-        """The parametric bootstrap: estimates from data simulated under the fit, one row each."""
+    def bootstrap(
+        self, replicates: int = 200, *, seed: Seed = None, client: Any = None
+    ) -> pd.DataFrame:
+        """The parametric bootstrap: estimates from data simulated under the fit, one row each.
+
+        A ``dask.distributed`` ``client`` shares out the work, with the same result.
+        """
         check_count("replicates", replicates, 2)
-        problem, rng = self._problem, np.random.default_rng(seed)
-        estimates = np.full((replicates, len(self._values)), np.nan)
-        with progress("Bootstrap", replicates) as advance, self._solver.threads():
-            for rows in chunks(replicates, int(np.clip(20_000 // problem.dataset.count, 1, 64))):
-                latent = self._simulated(rows.stop - rows.start, rng)
-                usable, simulated = problem.with_replicates(latent, self._values)
-                if usable.any():
-                    found = self._estimate(simulated)
-                    estimates[rows][usable] = np.where(
-                        np.isfinite(found.objective)[:, None], found.values, np.nan
-                    )
-                advance(len(usable))
+        batches = list(
+            chunks(replicates, int(np.clip(20_000 // self._problem.dataset.count, 1, 64)))
+        )
+        streams = np.random.default_rng(seed).spawn(len(batches))
+        work = [(rows.stop - rows.start, rng) for rows, rng in zip(batches, streams, strict=True)]
+        estimates = np.concatenate(on_cluster(Fit._resampled, self, work, client, "Bootstrap"))
         if failed := int(np.isnan(estimates[:, 0]).sum()):
             warn(f"{failed} of {replicates} replicates could not be fitted, and are NaN.")
-        return self._frame(estimates).rename_axis("replicate")
+        return self._problem.label(estimates).rename_axis("replicate")
+
+    def _resampled(self, work: tuple[int, np.random.Generator]) -> Floats:
+        count, rng = deepcopy(work)  # a task that is run again starts from the same state
+        estimates = np.full((count, len(self._values)), np.nan)
+        with self._solver.threads():
+            usable, simulated = self._problem.with_replicates(
+                self._simulated(count, rng), self._values
+            )
+            if usable.any():
+                found = self._estimate(simulated)
+                estimates[usable] = np.where(
+                    np.isfinite(found.objective)[:, None], found.values, np.nan
+                )
+        return estimates
 
     def confint(
-        self,
-        level: float = 0.95,
-        *,
-        method: str | None = None,
-        replicates: int = 200,
-        seed: Seed = 0,
+        self, level: float = 0.95, *, method: str | None = None, **options: Any
     ) -> pd.DataFrame:
         """Intervals for the estimated parameters, as columns ``lower`` and ``upper``.
 
         ``method`` is ``"profile"``, the default for a likelihood fit, or ``"bootstrap"`` for
-        percentiles of ``replicates`` refits. An angle's interval surrounds its estimate, and so may
-        pass 0 or 180.
+        percentiles of refits, with the options of ``bootstrap`` and by default ``seed=0``. An
+        angle's interval surrounds its estimate, and so may pass 0 or 180.
         """
         check_between("level", level, upper=1)
         check_choice("method", method or "bootstrap", ("bootstrap",))
-        slots = self._free_slots()
-        if not slots:
+        if not (slots := self._free_slots()):
             return pd.DataFrame(columns=["lower", "upper"], dtype=float)
-        draws = self.bootstrap(replicates, seed=seed)[[slot.name for slot in slots]]
+        draws = self.bootstrap(**{"seed": 0} | options)[[slot.name for slot in slots]]
         for slot in slots:
             if slot.role.kind is Kind.ANGLE:
                 draws[slot.name] = nearest_axis(draws[slot.name], self.params[slot.name])

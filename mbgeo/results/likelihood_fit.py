@@ -1,7 +1,7 @@
 """Fits by ML and REML, and their profiles."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,48 +9,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from mbgeo.arrays import Floats, Seed
-from mbgeo.errors import ModelError, check_between, check_choice, check_count, suggestion
+from mbgeo.arrays import Floats
+from mbgeo.errors import ModelError, check_between, check_choice, check_count, listing, suggestion
 from mbgeo.inference.likelihood import Likelihood, gaussian_log_density
-from mbgeo.inference.maximum import Estimates, maximise, refine, survey
+from mbgeo.inference.maximum import Estimates, maximise
 from mbgeo.inference.profile import Peak
 from mbgeo.kernels.parameters import Kind
-from mbgeo.problem import Problem
-from mbgeo.progress import progress, tracked
+from mbgeo.problems.estimation import estimate
+from mbgeo.problems.problem import Problem
+from mbgeo.progress import tracked
 from mbgeo.results import notes
 from mbgeo.results.fit import Fit
-from mbgeo.results.report import Report, Reported
-from mbgeo.solvers.base import JITTER, Solver
+from mbgeo.results.profile import Profile
 
 _CHANCE_GAIN = 2.3  # half the 90% point of χ² with 2 degrees of freedom
-
-
-def estimate(problem: Problem, restricted: bool) -> tuple[Estimates, Solver]:
-    """The maximum, and its solver: with jitter only if the maximum cannot be had without."""
-    solver = problem.solver()
-    with solver.threads(), progress("Fitting"):
-        found, solver = _with_own_neighbours(problem, solver, restricted)
-        finite = np.isfinite(found.objective[0])
-        if finite and found.converged[0] and problem.is_regular(solver, found.values[0]):
-            return found, solver
-        again, steadied = _with_own_neighbours(problem, replace(solver, jitter=JITTER), restricted)
-        if finite and not again.converged[0] and problem.is_regular(solver, again.values[0]):
-            return found, solver  # jitter was not the cure
-        return again, steadied
-
-
-def _with_own_neighbours(
-    problem: Problem, solver: Solver, restricted: bool
-) -> tuple[Estimates, Solver]:
-    """An approximation should choose its neighbours by the anisotropy that is being estimated."""
-    likelihood = Likelihood(problem.process, solver, problem.response, restricted)
-    if not problem.is_exact and problem.process.estimates_anisotropy:
-        if np.isfinite(rough := survey(likelihood, problem.space)).all():
-            solver = replace(problem.solver(rough[0]), jitter=solver.jitter)
-            return refine(
-                replace(likelihood, solver=solver), problem.space, rough, sweep=True
-            ), solver
-    return maximise(likelihood, problem.space), solver
 
 
 class LikelihoodFit(Fit):
@@ -70,8 +42,6 @@ class LikelihoodFit(Fit):
         found, solver = estimate(problem, restricted)
         super().__init__(problem, found.values[0], solver)
         self.loglik = -float(found.objective[0])
-        if solver.jitter:
-            self._accept_jitter(solver)
         if not found.converged[0]:
             self._note(notes.NOT_CONVERGED)
         if self._lacks_structure():
@@ -160,16 +130,13 @@ class LikelihoodFit(Fit):
             return self._peak.interval(self._index(name), level)
 
     def confint(
-        self,
-        level: float = 0.95,
-        *,
-        method: str | None = None,
-        replicates: int = 200,
-        seed: Seed = 0,
+        self, level: float = 0.95, *, method: str | None = None, **options: Any
     ) -> pd.DataFrame:
         check_choice("method", method or "profile", ("profile", "bootstrap"))
         if method == "bootstrap":
-            return super().confint(level, replicates=replicates, seed=seed)
+            return super().confint(level, **options)
+        if unknown := set(options) - {"seed"}:
+            raise ModelError(f"Only method='bootstrap' takes {listing(unknown)}.")
         check_between("level", level, upper=1)
         names = [slot.name for slot in self._free_slots()]
         ends = [self._interval(name, level) for name in tracked(names, "Profiles")]
@@ -182,7 +149,7 @@ class LikelihoodFit(Fit):
         *,
         values: ArrayLike | Sequence[ArrayLike] | None = None,
         points: int = 21,
-    ) -> "Profile":
+    ) -> Profile:
         """The profile log-likelihood of one parameter, or of two.
 
         ``values`` are where to evaluate it, one array per parameter. By default, ``points`` values
@@ -230,46 +197,3 @@ class LikelihoodFit(Fit):
 
     def _parameter_table(self) -> pd.DataFrame:
         return super()._parameter_table().assign(std_error=self.standard_errors)
-
-
-@dataclass(frozen=True, repr=False)
-class Profile(Reported):
-    """The highest log-likelihood at each value of one or two parameters."""
-
-    _table: pd.DataFrame
-    _fit: LikelihoodFit
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._table.columns[:-1])
-
-    def to_frame(self) -> pd.DataFrame:
-        """A column for each parameter, and ``loglik``."""
-        return self._table.copy()
-
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The likelihood-ratio interval of a single parameter."""
-        check_between("level", level, upper=1)
-        if len(self.names) > 1:
-            raise ModelError(
-                "Two parameters have a region, not an interval: see plot() or confint()."
-            )
-        return self._fit._interval(self.names[0], level)
-
-    def summary(self) -> Report:
-        title = f"{self._fit.method} profile of {' and '.join(self.names)}"
-        facts = {"Points": str(len(self._table)), "Maximum": f"{self._fit.loglik:.3f}"}
-        if len(self.names) == 1:
-            facts["95% interval"] = "{:.4g} to {:.4g}".format(*self.interval())
-        return Report(title, facts, {})
-
-    def plot(self, level: float = 0.95, *, ax: Any = None) -> Any:
-        """The curve with its interval, or for two parameters the joint regions. Returns the axes."""
-        from mbgeo.plots import parameters
-
-        estimates, maximum = self._fit.params[self.names], self._fit.loglik
-        if len(self.names) == 1:
-            return parameters.profile(
-                self._table, estimates, maximum, level, self.interval(level), ax
-            )
-        return parameters.profile_contours(self._table, estimates, maximum, level, ax)

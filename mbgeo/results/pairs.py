@@ -9,7 +9,7 @@ import pandas as pd
 from mbgeo.arrays import Floats
 from mbgeo.errors import ModelError
 from mbgeo.kernels.locations import Locations
-from mbgeo.problem import Problem
+from mbgeo.problems.problem import Problem
 from mbgeo.results.report import Report, Reported
 from mbgeo.variography.empirical import Binning
 from mbgeo.variography.pairs import close_pairs

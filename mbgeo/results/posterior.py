@@ -9,20 +9,18 @@ import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Floats, Seed, spread
-from mbgeo.errors import ModelError, TooLargeError, check_between, listing, suggestion, warn
+from mbgeo.errors import ModelError, TooLargeError, check_between, listing, suggestion
 from mbgeo.inference import diagnostics, posterior
-from mbgeo.inference.collapsed import Collapsed
 from mbgeo.inference.likelihood import Likelihood
 from mbgeo.inference.nuts import Run
 from mbgeo.inference.priors import Prior
 from mbgeo.kernels.anisotropy import mean_axis, nearest_axis
 from mbgeo.kernels.parameters import Kind
-from mbgeo.prediction.distributions import Mixture
 from mbgeo.prediction.kriging import Kriger, Targets
 from mbgeo.prediction.selection import Representatives
-from mbgeo.problem import Problem
+from mbgeo.problems.estimation import estimate
+from mbgeo.problems.problem import Problem
 from mbgeo.results.base import Result, central_intervals
-from mbgeo.results.likelihood_fit import estimate
 from mbgeo.results.mixtures import Mixtures
 from mbgeo.results.pairs import Envelope
 from mbgeo.results.report import Report
@@ -47,8 +45,6 @@ class Posterior(Result):
         if problem.process.free:
             found, solver = estimate(problem, restricted=True)
             super().__init__(problem, found.values[0], solver)
-            if solver.jitter:
-                self._accept_jitter(solver)
         else:
             super().__init__(problem, problem.space.typical)
         self._prior = Prior.of(problem.space, self._values)
@@ -113,7 +109,7 @@ class Posterior(Result):
 
     def to_frame(self) -> pd.DataFrame:
         """The draws of ``params``, one row each, chain after chain."""
-        return self._frame(self._sampled).rename_axis("draw")
+        return self._problem.label(self._sampled).rename_axis("draw")
 
     @cached_property
     def _coefficient_draws(self) -> Floats:
@@ -210,13 +206,10 @@ class Posterior(Result):
                     {name: ("row", problem.dataset.rows.response.copy())}, rows
                 ),
                 "log_likelihood": inference_data.deferred(
-                    name, self._read_pointwise, coords | rows
+                    name, lambda: self._pointwise, coords | rows
                 ),
             }
         )
-
-    def _read_pointwise(self) -> Floats:
-        return self._pointwise
 
     @cached_property
     def _pointwise(self) -> Floats:
@@ -225,13 +218,8 @@ class Posterior(Result):
             raise TooLargeError(
                 "The pointwise log-likelihood is too large to hold: use cross_validate()."
             )
-        targets = problem.targets(rows, "observation")._replace(
-            own=np.arange(problem.dataset.count)
-        )
-        mixtures = Mixtures(
-            self._kriger(None, None, "global"), self._sampled, targets, problem.response.transformed
-        )
-        return mixtures.whole.component_log_density(rows.response).reshape(
+        mixture = self._mixtures(self._kriger(), self._sampled, problem.left_out_targets()).whole
+        return mixture.component_log_density(rows.response).reshape(
             self._run.chains, self._run.draws, -1
         )
 
@@ -247,11 +235,11 @@ class Posterior(Result):
     def _random_sets(self, count: int, rng: np.random.Generator) -> Floats:
         return rng.choice(self._sampled, count)
 
-    def _sets(self, kriger: Kriger, targets: Targets) -> tuple[Floats, float]:
-        """As few draws as keep the error near 1% at a spread of the targets."""
-        representatives, probes = self._representatives, targets.take(spread(targets.size, _PROBES))
+    def _sets(self, kriger: Kriger, probes: Targets) -> tuple[Floats, float]:
+        """As few draws as keep the error near 1% at the probes."""
+        representatives, probes = self._representatives, probes.take(spread(probes.size, _PROBES))
         count, most = representatives.fewest, min(representatives.most, _MOST_SETS)
-        transformed = self._problem.response.transformed and bool(targets.design.any())
+        transformed = self._problem.response.transformed and bool(probes.design.any())
         while True:
             chosen = representatives.first(count)
             mixture = Mixtures(kriger, self._sampled[chosen], probes, transformed).whole
@@ -261,31 +249,6 @@ class Posterior(Result):
             count = min(
                 int(np.ceil(count * np.clip(1.1 * (error / _WANTED_ERROR) ** 2, 1.3, 3))), most
             )
-
-    def _log_marginal(self, problem: Problem) -> Floats:
-        solver, sets = self._kriger(None, None, "global", problem).solver, self._validation_sets
-        collapsed = Collapsed(solver, problem.response, problem.prior_rows, problem.process.free)
-        with solver.threads():
-            return collapsed.log_density(sets, collapsed.digests(sets))
-
-    @cached_property
-    def _whole_log_marginal(self) -> Floats:
-        return self._log_marginal(self._problem)
-
-    def _log_weights(self, part: Problem) -> Floats:
-        return (self._log_marginal(part) - self._whole_log_marginal)[:, None]
-
-    def _caveats(self, mixtures: list[Mixture]) -> list[str]:
-        if len(self._validation_sets) == 1:
-            return []
-        caveats = ["The draws were reweighted to forget each held-out fold."]
-        effective = np.concatenate([1 / (mixture.weights**2).sum(axis=0) for mixture in mixtures])
-        if thin := int((effective < 10).sum()):
-            caveats.append(
-                f"For {thin} fold(s), fewer than 10 draws carry the weight. Pass refit=True."
-            )
-            warn(caveats[-1])
-        return caveats
 
     def _simulated(self, count: int, rng: np.random.Generator) -> Floats:
         chosen = rng.integers(len(self._sampled), size=count)
@@ -311,7 +274,7 @@ class Posterior(Result):
         for name in names:
             if name not in slots:
                 raise ModelError(f"{name!r} was not sampled. {suggestion(name, slots)}")
-        prior = self._frame(self._prior.sample(np.random.default_rng(0), 40_000))
+        prior = self._problem.label(self._prior.sample(np.random.default_rng(0), 40_000))
         for name in names:
             if slots[name].role.kind is Kind.ANGLE:
                 prior[name] = nearest_axis(prior[name], self.params[name])

@@ -98,23 +98,43 @@ class Prediction:
         found = self._gather(*(methodcaller("exceedance", threshold) for threshold in np.ravel(t)))
         return found.reshape(*np.shape(t), len(self))
 
-    def _summaries(self) -> dict[Hashable, Floats]:
-        if self._moments is not None:
-            return {"mean": self.mean, "variance": self.variance}
-        return dict(
-            zip(("median", "lower", "upper"), self.quantile([0.5, 0.025, 0.975]), strict=True)
-        )
+    def _summaries(
+        self, quantiles: ArrayLike, thresholds: ArrayLike, moments: bool | None = None
+    ) -> dict[Hashable, Floats]:
+        found: dict[Hashable, Floats]
+        if moments or (moments is None and self._moments is not None):
+            found = {"mean": self.mean, "variance": self.variance}
+        else:
+            found = dict(
+                zip(("median", "lower", "upper"), self.quantile([0.5, 0.025, 0.975]), strict=True)
+            )
+        for name, given, summary in (
+            ("quantile", quantiles, self.quantile),
+            ("exceedance", thresholds, self.exceedance),
+        ):
+            if levels := np.ravel(given).tolist():
+                found |= {
+                    f"{name}_{level:.10g}": row
+                    for level, row in zip(levels, summary(levels), strict=True)
+                }
+        return found
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(
+        self, *, quantiles: ArrayLike = (), thresholds: ArrayLike = (), moments: bool | None = None
+    ) -> pd.DataFrame:
         """The coordinates, ``mean`` and ``variance``, on the index of ``new``.
 
-        Where a back-transform leaves no variance, it has ``median`` and the 95% interval instead.
+        ``quantiles`` and ``thresholds`` add columns such as ``quantile_0.9`` and ``exceedance_500``.
+        With ``moments=False``, or where a back-transform leaves no variance, ``median`` and the
+        ``lower`` and ``upper`` end of the 95% interval stand in for the mean and variance.
         """
-        return self._layout.to_frame(self._summaries())
+        return self._layout.to_frame(self._summaries(quantiles, thresholds, moments))
 
-    def to_xarray(self) -> "xr.Dataset":
+    def to_xarray(
+        self, *, quantiles: ArrayLike = (), thresholds: ArrayLike = (), moments: bool | None = None
+    ) -> "xr.Dataset":
         """The same as a grid, if ``new`` was one or its rows lie on one."""
-        return self._layout.to_xarray(self._summaries())
+        return self._layout.to_xarray(self._summaries(quantiles, thresholds, moments))
 
     def plot(
         self,

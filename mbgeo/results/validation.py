@@ -9,7 +9,7 @@ import pandas as pd
 
 from mbgeo.arrays import Floats, Ints
 from mbgeo.data.coordinates import Coordinates
-from mbgeo.data.dataset import Rows
+from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.errors import DataError, warn
 from mbgeo.results.report import Report, Reported
 from mbgeo.validation.scores import summarise
@@ -38,11 +38,9 @@ class Validation(Reported):
         cls,
         parts: Sequence[tuple[Ints, dict[str, Floats]]],
         rows: Rows,
-        coordinates: Coordinates,
-        *,
-        name: str,
+        dataset: Dataset,
         scheme: str,
-        level: float,
+        level: float = np.nan,
         notes: Sequence[str] = (),
     ) -> "Validation":
         """Join the pointwise scores of some positions in ``rows``, fold by fold."""
@@ -71,7 +69,16 @@ class Validation(Reported):
                 "Blank scores need a mean or variance that the back-transform does not have.",
             ]
         points = rows.coordinates[positions[order]]
-        return cls(scores, scheme, level, notes, table, points, coordinates, name)
+        return cls(
+            scores,
+            scheme,
+            level,
+            notes,
+            table,
+            points,
+            dataset.coordinates,
+            dataset.formula.response_name,
+        )
 
     def __getitem__(self, score: str) -> float:
         return float(self.scores[score])

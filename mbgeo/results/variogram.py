@@ -1,6 +1,5 @@
 """Empirical variograms, and the fits made to them."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -9,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Floats, Seed, chunks
-from mbgeo.errors import MbgeoWarning, ModelError, check_between, check_count
+from mbgeo.errors import ModelError, check_between, check_count, quietly
 from mbgeo.inference.maximum import Estimates
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import Parameter
-from mbgeo.problem import Problem
+from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
 from mbgeo.results import notes
 from mbgeo.results.base import Result
@@ -111,8 +110,7 @@ class Variogram(Reported):
         variograms = [self._with_kernel(one, nugget) for one in kernel]
         # Sums of squares compare only over the same bins.
         finest = max(variograms, key=lambda variogram: len(variogram._binning.directions))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", MbgeoWarning)
+        with quietly():
             fits = [VariogramFit(replace(finest, _problem=v._problem), weights) for v in variograms]
         best = VariogramFit(min(fits, key=lambda fit: fit.sse).variogram, weights)
         best.candidates = pd.Series([fit.sse for fit in fits], list(map(repr, kernel)), name="sse")
@@ -128,8 +126,7 @@ class Variogram(Reported):
         """Sliders for a notebook, one for each free parameter. Their ``fit`` is the model shown."""
         from mbgeo.results.sliders import Sliders
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", MbgeoWarning)
+        with quietly():
             return Sliders(self.fit(kernel, nugget=nugget))
 
     def cloud(self) -> Cloud:

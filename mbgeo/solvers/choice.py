@@ -14,7 +14,7 @@ from mbgeo.solvers.dense import Dense
 from mbgeo.solvers.vecchia import BlockVecchia
 
 AUTO_EXACT = 4_000
-MAX_EXACT = 15_000
+MAX_EXACT = 12_000
 MAX_SITES = 5_000_000
 _MOST_NEIGHBOURS = 500
 _SMALLEST_PILOTED = 700
@@ -36,29 +36,22 @@ class Vecchia:
 Approximation: TypeAlias = Literal["auto", "exact"] | Vecchia
 
 
-def resolve(approximation: Approximation, process: Process, count: int) -> Vecchia | None:
+def resolve(approximation: Approximation, count: int) -> Vecchia | None:
     """The approximation to use, or ``None`` for the exact solver."""
     if isinstance(approximation, Vecchia):
-        if process.is_intrinsic:
-            raise ModelError("An unbounded variogram needs the exact solver, or local kriging.")
         return approximation
     if approximation not in ("auto", "exact"):
         raise ModelError(
             f"approximation must be 'auto', 'exact' or Vecchia(...), not {approximation!r}."
         )
-    return (
-        Vecchia()
-        if approximation == "auto" and count > AUTO_EXACT and not process.is_intrinsic
-        else None
-    )
+    return Vecchia() if approximation == "auto" and count > AUTO_EXACT else None
 
 
 def require_exact_size(count: int) -> None:
     if count > MAX_EXACT:
         raise TooLargeError(
             f"An exact solve of {count:,} locations is past the limit of {MAX_EXACT:,}. Use "
-            "approximation='auto' (Vecchia) with a bounded kernel, or a variogram fit with "
-            "predict(neighbors=...)."
+            "approximation='auto', which is Vecchia's at this size."
         )
 
 
@@ -66,7 +59,7 @@ def make_solver(
     process: Process, sites: Locations, noise: Floats, approximation: Approximation, values: Floats
 ) -> Solver:
     """An approximate solver chooses its neighbours by the anisotropy in ``values``."""
-    if (chosen := resolve(approximation, process, sites.size)) is None:
+    if (chosen := resolve(approximation, sites.size)) is None:
         require_exact_size(sites.size)
         return Dense.of(process, sites, noise)
     if sites.size > MAX_SITES or min(chosen.neighbors, sites.size / 2) > _MOST_NEIGHBOURS:
@@ -89,7 +82,7 @@ def pilot(solver: Solver, process: Process, values: Floats) -> Solver | None:
     """A much cheaper solver with nearly the same optimum, if there is one."""
     if isinstance(solver, BlockVecchia):
         return solver.pilot()
-    if solver.count < _SMALLEST_PILOTED or process.is_intrinsic:
+    if solver.count < _SMALLEST_PILOTED:
         return None
     real = np.s_[: solver.count]
     rough = make_solver(process, solver.sites.take(real), solver.noise[real], Vecchia(), values)

@@ -39,7 +39,7 @@ def _logdet(pivots: Array, unexplained: Array) -> Array:
 class Dense(Solver):
     """A Cholesky factor of all of K. Padding rows are independent, with variance 1."""
 
-    use_lapack: bool = field(default_factory=linalg.on_cpu, metadata={"static": True})
+    use_lapack: bool = field(default_factory=lambda: linalg.on_cpu(), metadata={"static": True})
 
     @property
     def is_thread_safe(self) -> bool:

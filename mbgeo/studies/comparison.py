@@ -12,7 +12,7 @@ from mbgeo.data.dataset import Dataset
 from mbgeo.data.tables import Table
 from mbgeo.errors import ModelError
 from mbgeo.models.classical import InverseDistance
-from mbgeo.problem import Problem
+from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
 from mbgeo.results.base import Result
 from mbgeo.results.likelihood_fit import LikelihoodFit

@@ -1,4 +1,4 @@
-"""A model's data and parameters, checked against each other and laid out for the numerical core."""
+"""The arrays, parameters and scales of one model on one data set."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,21 +11,20 @@ import pandas as pd
 from mbgeo.arrays import Flags, Floats, bucket, pad, require_float64
 from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.data.formula import Design
-from mbgeo.data.tables import level_name
 from mbgeo.data.trend import Trend
-from mbgeo.errors import DataError, ModelError, NumericalError, check_choice, listing
+from mbgeo.errors import DataError, ModelError
 from mbgeo.families import boxcox
 from mbgeo.families.boxcox import BoxCox
 from mbgeo.families.response import Response
 from mbgeo.inference.scales import Scales, distances, typical_values
 from mbgeo.inference.space import Space
 from mbgeo.kernels.base import Kernel
-from mbgeo.kernels.families import Custom, Exponential, Microscale
 from mbgeo.kernels.locations import Locations
-from mbgeo.kernels.parameters import NUGGET, Parameter
+from mbgeo.kernels.parameters import Parameter
 from mbgeo.kernels.process import Process
 from mbgeo.prediction.kriging import Targets
-from mbgeo.solvers.base import JITTER, SINGULAR, Solver
+from mbgeo.problems.specification import boxcox_exponent, repeated_sites, specify
+from mbgeo.solvers.base import Solver
 from mbgeo.solvers.choice import Approximation, make_solver, require_exact_size, resolve
 
 
@@ -61,11 +60,11 @@ class Problem:
                 )
             coefficients = dict.fromkeys(dataset.coefficient_names, mean)
         trend = Trend.of(dataset.rows.design, dataset.coefficient_names, coefficients)
-        process = _process(dataset, kernel, nugget, _exponent(transform))
+        process = specify(dataset, kernel, nugget, boxcox_exponent(transform))
         return cls(dataset, process, trend, coefficients, approximation)._checked()
 
     def with_kernel(self, kernel: Kernel | None, nugget: Parameter) -> "Problem":
-        process = _process(self.dataset, kernel, nugget, self.process.boxcox)
+        process = specify(self.dataset, kernel, nugget, self.process.boxcox)
         return replace(self, process=process)._checked()
 
     def subset(self, rows: Flags) -> "Problem":
@@ -99,28 +98,31 @@ class Problem:
 
     def _checked(self) -> "Problem":
         process, rows = self.process, self.dataset.rows
-        if process.boxcox is not None and (bad := rows.response <= 0).any():
-            raise DataError(
-                f"A log or Box-Cox transform needs positive values, but {self.response_name} is "
-                f"zero or negative in {rows.describe(bad)}."
-            )
+        self.require_transformable(rows)
         if self.has_free_exponent and np.isfinite(self.trend.spread).any():
             raise ModelError(
                 "A known mean or a prior on a coefficient needs a fixed Box-Cox exponent."
             )
         if process.is_intrinsic and (self.trend.basis.constant is None or self.trend.has_priors):
             raise ModelError("An unbounded variogram needs an unknown intercept, with no prior.")
-        noiseless = (np.array([n == 0 for n in process.nuggets])[self._stratum]) & (rows.noise == 0)
-        if noiseless.any() and (repeated := _repeated(self.dataset, noiseless)).any():
+        noiseless = (np.array([n == 0 for n in process.nuggets])[self.stratum]) & (rows.noise == 0)
+        if noiseless.any() and (repeated := repeated_sites(self.dataset, noiseless)).any():
             raise DataError(
                 f"Sites repeat in {rows.describe(repeated)}, which a nugget of 0 cannot explain. "
                 "Estimate the nugget, or average those rows."
             )
-        if self.is_exact and self.approximation == "exact":
+        if self.is_exact:
             require_exact_size(self.dataset.count)
         if process.free:
             self.require_estimable()
         return self
+
+    def require_transformable(self, rows: Rows) -> None:
+        if self.process.boxcox is not None and (bad := rows.response <= 0).any():
+            raise DataError(
+                f"A log or Box-Cox transform needs positive values, but {self.response_name} is "
+                f"zero or negative in {rows.describe(bad)}."
+            )
 
     def require_estimable(self) -> None:
         count, wanted = self.dataset.count, len(self.process.free) + self.response.rank
@@ -140,8 +142,9 @@ class Problem:
 
     def label(self, values: Floats) -> pd.DataFrame:
         """Parameter vectors as rows, with the names and in the order that users see."""
-        order = self.process.display_order
-        return pd.DataFrame(values[:, order], columns=[self.process.names[i] for i in order])
+        return pd.DataFrame(
+            values[:, self.process.display_order], columns=self.process.display_names
+        )
 
     @property
     def response_name(self) -> str:
@@ -149,18 +152,14 @@ class Problem:
 
     @property
     def is_exact(self) -> bool:
-        return resolve(self.approximation, self.process, self.dataset.count) is None
+        return resolve(self.approximation, self.dataset.count) is None
 
     @property
     def has_free_exponent(self) -> bool:
         return self.process.boxcox is not None and self.process.slots[-1].is_free
 
-    @property
-    def _has_custom_kernel(self) -> bool:
-        return any(isinstance(term, Custom) for term in self.process.terms())
-
     @cached_property
-    def _stratum(self) -> Any:
+    def stratum(self) -> Any:
         stratum = self.dataset.rows.stratum
         return np.zeros(self.dataset.count, dtype=np.intp) if stratum is None else stratum
 
@@ -220,7 +219,6 @@ class Problem:
 
     def targets(self, rows: Rows, target: str, design: Design | None = None) -> Targets:
         """Rows to predict at. ``design`` stands in for their own, as for a block."""
-        check_choice("target", target, ("observation", "signal", "field"))
         basis, offset = self.trend.encode(rows.design if design is None else design)
         offset = offset + basis @ self._centred[1]
         if target == "field":
@@ -229,6 +227,12 @@ class Problem:
             basis, offset = np.zeros_like(basis), np.zeros_like(offset)
         return Targets(
             self.locate(rows), basis, offset, rows.noise if target == "observation" else None
+        )
+
+    def left_out_targets(self) -> Targets:
+        """Each row's measurement, to be predicted from the other rows."""
+        return self.targets(self.dataset.rows, "observation")._replace(
+            own=np.arange(self.dataset.count)
         )
 
     @cached_property
@@ -248,8 +252,8 @@ class Problem:
             if response.transformed and not self.has_free_exponent
             else np.abs(response.observed).max()
         )
-        squares = np.bincount(self._stratum, (self.residuals**2).mean(axis=1), strata)
-        variance = squares / np.maximum(np.bincount(self._stratum, minlength=strata), 1)
+        squares = np.bincount(self.stratum, (self.residuals**2).mean(axis=1), strata)
+        variance = squares / np.maximum(np.bincount(self.stratum, minlength=strata), 1)
         constant = np.ptp(self.dataset.rows.response) == 0 and self.replicates is None
         return np.where((variance > (1e-13 * size) ** 2) & (not constant), variance, 0.0)
 
@@ -270,85 +274,3 @@ class Problem:
             self.approximation,
             self.space.neutral if values is None else values,
         )
-
-    def is_regular(self, solver: Solver, values: Floats) -> bool:
-        """Whether float64 can solve with this covariance."""
-        variances = values[self.process.is_variance]
-        noise = min(self.process.at(values).nuggets) + self.dataset.rows.noise.min()
-        if noise > 1e3 * SINGULAR * variances.sum() and not self._has_custom_kernel:
-            return True
-        return bool(
-            np.isfinite(
-                solver.linearise(values, self.response.columns(values)[:, :1], 0, ())[0].logdet
-            )
-        )
-
-    def require_negligible_jitter(self, solver: Solver, values: Floats) -> None:
-        """Jitter may steady the arithmetic, but must not explain the data."""
-        columns = self.response.columns(values)
-        solved = solver.precision(values, columns)[1]
-        if np.isfinite(solved).all():
-            rank, gram = self.response.rank, columns[: len(solved)].T @ solved
-            pull = solved[:, rank] - solved[:, :rank] @ np.linalg.solve(
-                gram[:rank, :rank], gram[:rank, rank]
-            )
-            variance = np.asarray(solver.process(values.tolist()).variance(self.sites))
-            absorbed = JITTER * variance * np.abs(pull) / (np.abs(columns[:, rank]).max() or 1)
-            if absorbed.max() < 1e-3:
-                return
-            worst = (
-                f", most of all at {self.dataset.rows.describe(absorbed > 0.5 * absorbed.max())}"
-            )
-        else:
-            worst = ""
-        raise NumericalError(
-            f"The covariance matrix is singular{worst}. Sites nearly coincide, the kernel is too "
-            "smooth to go without a nugget, or it is not positive definite. Estimate the nugget, "
-            "or use a rougher kernel."
-        )
-
-
-def _exponent(transform: str | BoxCox | None) -> Parameter:
-    if transform is None or isinstance(transform, BoxCox):
-        return transform and transform.exponent
-    check_choice("transform", transform, ("log", "boxcox"))
-    return BoxCox(0 if transform == "log" else None).exponent
-
-
-def _process(dataset: Dataset, kernel: Any, nugget: Any, exponent: Parameter) -> Process:
-    kernels, nuggets = [], []
-    for one, its_nugget in zip(
-        _each(dataset, "kernel", kernel), _each(dataset, "nugget", nugget), strict=True
-    ):
-        kernels.append(dataset.coordinates.admit(Exponential() if one is None else one))
-        # Only repeated sites can tell a nugget from microscale variation.
-        if its_nugget is None and any(isinstance(term, Microscale) for term in kernels[-1].terms()):
-            its_nugget = None if _repeated(dataset, dataset.rows.noise == 0).any() else 0
-        nuggets.append(NUGGET.check("nugget", its_nugget))
-    return Process(
-        kernels=tuple(kernels),
-        nuggets=tuple(nuggets),
-        boxcox=exponent,
-        strata=dataset.stratum_names,
-    )
-
-
-def _each(dataset: Dataset, option: str, setting: Any) -> list[Any]:
-    """One setting for each stratum."""
-    if not isinstance(setting, Mapping):
-        return [setting] * len(dataset.stratum_names)
-    by_name = {level_name(level): value for level, value in setting.items()}
-    if dataset.strata is None or set(by_name) != set(dataset.stratum_names):
-        raise ModelError(
-            f"A dict for {option} needs strata=, and a key for each: {listing(dataset.stratum_names)}."
-        )
-    return [by_name[name] for name in dataset.stratum_names]
-
-
-def _repeated(dataset: Dataset, among: Flags) -> Flags:
-    """Which of some rows share their site with another of them."""
-    stratum = dataset.rows.stratum
-    keys = np.column_stack([dataset.points] + ([] if stratum is None else [stratum]))
-    repeated = among.copy()
-    repeated[among] = pd.DataFrame(keys[among] + 0.0).duplicated(keep=False)
-    return repeated

@@ -1,0 +1,38 @@
+"""Telling when a covariance is singular, and when a little jitter is a fair cure."""
+
+import numpy as np
+
+from mbgeo.arrays import Floats
+from mbgeo.errors import NumericalError
+from mbgeo.kernels.families import Custom
+from mbgeo.problems.problem import Problem
+from mbgeo.solvers.base import JITTER, SINGULAR, Solver, residual_weights
+
+
+def is_regular(problem: Problem, solver: Solver, values: Floats) -> bool:
+    """Whether float64 can solve with this covariance."""
+    process = problem.process
+    noise = min(process.at(values).nuggets) + problem.dataset.rows.noise.min()
+    known_valid = not any(isinstance(term, Custom) for term in process.terms())
+    if known_valid and noise > 1e3 * SINGULAR * values[process.is_variance].sum():
+        return True
+    columns = problem.response.columns(values)
+    return bool(np.isfinite(solver.linearise(values, columns, problem.response.rank, ())[0].logdet))
+
+
+def require_negligible(problem: Problem, solver: Solver, values: Floats) -> None:
+    """Jitter may steady the arithmetic, but must not explain the data."""
+    columns, where = problem.response.columns(values), ""
+    solved = solver.precision(values, columns)[1]
+    if np.isfinite(solved).all():
+        pull = solved @ residual_weights(columns[: len(solved)].T @ solved, problem.response.rank)
+        variance = np.asarray(solver.process(values.tolist()).variance(problem.sites))
+        absorbed = JITTER * variance * np.abs(pull)
+        if absorbed.max() <= 1e-3 * np.abs(columns[:, -1]).max():
+            return
+        where = f", most of all at {problem.dataset.rows.describe(absorbed > absorbed.max() / 2)}"
+    raise NumericalError(
+        f"The covariance matrix is singular{where}. Sites nearly coincide, the kernel is too "
+        "smooth to go without a nugget, or it is not positive definite. Estimate the nugget, or "
+        "use a rougher kernel."
+    )

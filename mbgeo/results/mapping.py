@@ -1,0 +1,143 @@
+"""From a table of new locations to predictions or joint draws there."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mbgeo.arrays import Floats, Seed, spread
+from mbgeo.data import tables
+from mbgeo.data.dataset import Rows
+from mbgeo.errors import check_choice, check_count, warn
+from mbgeo.families import boxcox
+from mbgeo.prediction import simulation
+from mbgeo.prediction.kriging import Kriger, Targets
+from mbgeo.progress import tracked
+from mbgeo.results import blocks
+from mbgeo.results.layout import Layout
+from mbgeo.results.mixtures import Mixtures
+from mbgeo.results.prediction import Prediction
+from mbgeo.results.simulation import Simulation
+
+if TYPE_CHECKING:
+    from mbgeo.results.base import Result
+
+PROBES = 1024  # the rows of a table that decide how many posterior draws its map needs
+_FEWEST_SETS = 32
+
+
+class Kriging(NamedTuple):
+    """The user's choice of which data each prediction sees."""
+
+    neighbors: int | None = None
+    radius: float | None = None
+    trend: str = "global"
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """One way of predicting from a result. Tiles of a large map share its factorisation."""
+
+    result: "Result"
+    kriger: Kriger
+    target: str
+    support: Floats | None
+
+    @classmethod
+    def of(
+        cls,
+        result: "Result",
+        target: str,
+        kriging: Kriging,
+        block: ArrayLike | None = None,
+        block_points: int | None = None,
+    ) -> "Mapper":
+        check_choice("target", target, ("observation", "signal", "field"))
+        support = (
+            None
+            if block is None
+            else blocks.offsets(result._problem, result._values, block, block_points)
+        )
+        return cls(result, result._kriger(kriging), target, support)
+
+    @property
+    def name(self) -> str:
+        return "the field" if self.target == "field" else self.result._problem.response_name
+
+    @property
+    def _is_transformed(self) -> bool:
+        return self.result._problem.response.transformed and self.target != "field"
+
+    def _read(self, new: tables.Table) -> tuple[Rows, Targets, Layout]:
+        frame, problem = tables.as_frame(new), self.result._problem
+        rows = problem.dataset.read_targets(frame, covariates=self.target != "field")
+        layout = Layout.of(new, frame, problem.dataset.coordinates, rows.kept)
+        if self.support is None:
+            return rows, problem.targets(rows, self.target), layout
+        design = problem.dataset.averaged_design(rows, self.support)
+        targets = problem.targets(rows, self.target, design)
+        return rows, targets._replace(noise=None, support=self.support), layout
+
+    def sets_for(self, new: tables.Table) -> tuple[Floats, float]:
+        """The parameter vectors to mix for locations like these, and the error of the mix."""
+        return self.result._sets(self.kriger, self._read(new)[1])
+
+    def predict(self, new: tables.Table, chosen: tuple[Floats, float] | None = None) -> Prediction:
+        rows, targets, layout = self._read(new)
+        probed = spread(len(rows.kept), PROBES)
+        probes = np.searchsorted(np.flatnonzero(rows.kept), probed[rows.kept[probed]])
+        sets, error = chosen or self.result._sets(
+            self.kriger, targets.take(probes) if len(probes) else targets
+        )
+        if self.support is not None and self._is_transformed:
+            samples = blocks.TransformedBlocks(
+                self.result._problem, self.kriger, sets, rows, self.support
+            )
+            return Prediction(
+                list(samples),
+                layout,
+                self.name,
+                len(sets),
+                float(np.hypot(error, blocks.DRAWS**-0.5)),
+            )
+        mixtures = Mixtures(self.kriger, sets, targets, self._is_transformed)
+        if self.kriger.neighbourhood:
+            first = mixtures if mixtures.is_small else replace(mixtures, sets=sets[:1])
+            if missed := int(np.isnan(first.whole.centres[0]).sum()):
+                warn(
+                    f"{missed:,} of {targets.size:,} predictions are NaN: their neighbourhood is "
+                    "empty, or too small to estimate the trend. Widen it, or keep trend='global'."
+                )
+        return Prediction(
+            list(mixtures) if mixtures.is_small else mixtures, layout, self.name, len(sets), error
+        )
+
+    def simulate(self, new: tables.Table, draws: int, seed: Seed) -> Simulation:
+        check_count("draws", draws)
+        problem, rng = self.result._problem, np.random.default_rng(seed)
+        rows, targets, layout = self._read(new)
+        simulation.require_room(draws, len(rows.kept))
+        if draws < _FEWEST_SETS:
+            sets = self.result._random_sets(draws, rng)
+        else:  # each parameter vector costs a factorisation, so a large job shares one among draws
+            affordable = int(
+                np.clip(2e11 / (problem.dataset.count + targets.size) ** 3, _FEWEST_SETS, 500)
+            )
+            sets = self.result._some_sets(min(draws, affordable))
+        values, shuffled = np.empty((draws, targets.size)), rng.permutation(draws)
+        for k, parameters in enumerate(tracked(sets, "Simulating")):
+            own = shuffled[k :: len(sets)]
+            drawn = simulation.conditional(
+                self.kriger,
+                problem.process,
+                parameters,
+                targets,
+                len(own),
+                rng,
+                problem.approximation,
+            )
+            if self._is_transformed:
+                drawn = boxcox.inverse(drawn, parameters[-1], problem.response.log_pivot)
+            values[own] = drawn
+        return Simulation(layout.fill(values), layout, self.name)

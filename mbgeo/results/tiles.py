@@ -1,0 +1,128 @@
+"""Prediction on a Dask-backed xarray grid, one tile at a time."""
+
+import uuid
+from collections.abc import Hashable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mbgeo.arrays import Floats, spread
+from mbgeo.data import tables
+from mbgeo.parallel import one_at_a_time
+from mbgeo.results.mapping import PROBES, Mapper
+from mbgeo.results.prediction import Prediction
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def is_lazy(new: tables.Table) -> bool:
+    return tables.is_grid(new) and bool(tables.as_dataset(new).unify_chunks().chunks)
+
+
+class TiledPrediction(Prediction):
+    """``to_xarray()`` is lazy and keeps the grid's chunks. All else computes the whole map."""
+
+    def __init__(self, mapper: Mapper, new: Any) -> None:
+        grid = tables.as_dataset(new).unify_chunks()
+        grid = grid.chunk({name: grid.chunks.get(name, -1) for name in grid.sizes})
+        vars(self).update(_mapper=mapper, _grid=grid, name=mapper.name)
+        # One cell shows at once whether the grid has what the model needs.
+        vars(self)["_corner"] = grid.isel(dict.fromkeys(grid.sizes, slice(1))).compute()
+        sets, error = mapper.sets_for(
+            self._probes() if len(mapper.result._some_sets(2)) > 1 else self._corner
+        )
+        vars(self).update(_chosen=(sets, error), parameter_sets=len(sets), monte_carlo_error=error)
+
+    _mapper: Mapper
+    _grid: "xr.Dataset"
+    _corner: "xr.Dataset"
+    _chosen: tuple[Floats, float]
+
+    def __len__(self) -> int:
+        return int(np.prod(list(self._grid.sizes.values())))
+
+    def _probes(self) -> "xr.Dataset":
+        import xarray as xr
+
+        cells = np.unravel_index(spread(len(self), PROBES), tuple(self._grid.sizes.values()))
+        return self._grid.isel(
+            {
+                name: xr.Variable("_probe", at)
+                for name, at in zip(self._grid.sizes, cells, strict=True)
+            }
+        )
+
+    @cached_property
+    def _whole(self) -> Prediction:
+        return self._mapper.predict(self._grid, self._chosen)
+
+    @property
+    def _parts(self) -> Any:  # type: ignore[override]
+        return self._whole._parts
+
+    @property
+    def _layout(self) -> Any:  # type: ignore[override]
+        return self._whole._layout
+
+    def to_xarray(
+        self, *, quantiles: ArrayLike = (), thresholds: ArrayLike = (), moments: bool | None = None
+    ) -> "xr.Dataset":
+        """A lazy grid. Where a back-transform leaves no variance, computing it needs ``moments=False``."""
+        import dask
+        import dask.array as da
+        import xarray as xr
+
+        grid, options = self._grid, (quantiles, thresholds, moments is not False)
+        names = list(self._mapper.predict(self._corner, self._chosen)._summaries(*options))
+        dataset = self._mapper.result._problem.dataset
+        covariates = () if self._mapper.target == "field" else dataset.formula.covariates
+        used = [*dataset.coordinates.names, *(v.column for v in (*covariates, dataset.strata) if v)]
+        dims, chunks = tuple(grid.sizes), tuple(grid.chunks[name] for name in grid.sizes)
+        columns = {name: _as_cells(grid[name].variable, grid) for name in used}
+        # Each worker gets the mapper once, and so factorises once.
+        shared = dask.delayed(
+            partial(_Tiler, self._mapper, self._chosen, list(columns), options),
+            name=f"mbgeo-{uuid.uuid4().hex}",
+        )()
+        stacked = da.map_blocks(
+            _Tiler.__call__,
+            shared,
+            *columns.values(),
+            new_axis=0,
+            chunks=((len(names),), *chunks),
+            meta=np.empty((0,) * (len(dims) + 1)),
+        )
+        return xr.Dataset(
+            {name: (dims, stacked[k]) for k, name in enumerate(names)}, coords=grid.coords
+        )
+
+
+def _as_cells(variable: "xr.Variable", grid: "xr.Dataset") -> Any:
+    """A Dask array with the variable's value in every cell of the grid."""
+    import dask.array as da
+
+    chunked = variable.to_base_variable().chunk({name: grid.chunks[name] for name in variable.dims})
+    aligned = chunked.set_dims(list(grid.sizes)).data
+    return da.broadcast_to(
+        aligned, tuple(grid.sizes.values()), tuple(grid.chunks[name] for name in grid.sizes)
+    )
+
+
+class _Tiler:
+    def __init__(
+        self,
+        mapper: Mapper,
+        chosen: tuple[Floats, float],
+        names: list[Hashable],
+        options: tuple[Any, Any, bool],
+    ) -> None:
+        self.mapper, self.chosen, self.names, self.options = mapper, chosen, names, options
+
+    def __call__(self, *columns: Any) -> Floats:
+        table = {name: column.ravel() for name, column in zip(self.names, columns, strict=True)}
+        with one_at_a_time:
+            found = self.mapper.predict(table, self.chosen)._summaries(*self.options)
+        return np.reshape(list(found.values()), (-1, *columns[0].shape))

@@ -1,0 +1,123 @@
+"""One estimator at work in a simulation study."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Floats
+from mbgeo.errors import (
+    MbgeoError,
+    NumericalError,
+    check_choice,
+)
+from mbgeo.kernels.anisotropy import nearest_axis
+from mbgeo.kernels.base import Kernel
+from mbgeo.kernels.parameters import Kind, Parameter
+from mbgeo.models.model import Model
+from mbgeo.problems.problem import Problem
+from mbgeo.results.base import Result
+from mbgeo.results.mapping import Kriging
+from mbgeo.results.variogram import VariogramFit
+from mbgeo.studies.world import World
+from mbgeo.validation.scores import pointwise, summarise
+
+Record = dict[str, Any]
+
+
+class Estimator:
+    """One way to estimate, in a study: ``"ml"``, ``"reml"``, ``"variogram"`` or ``"bayes"``.
+
+    By default it fits the true kernel's families and shapes, with everything else and the nugget
+    free. Other options go to ``Model.fit`` or ``Model.sample``.
+    """
+
+    def __init__(
+        self, method: str, *, kernel: Kernel | None = None, nugget: Parameter = None, **options: Any
+    ) -> None:
+        self.method = str(method).lower()
+        check_choice("An estimator", self.method, ("ml", "reml", "variogram", "bayes"))
+        self.kernel, self.nugget, self.options = kernel, nugget, options
+
+    def __repr__(self) -> str:
+        return f"Estimator({self.method!r})"
+
+
+@dataclass
+class Trial:
+    world: World
+    estimator: Estimator
+    level: float
+    intervals: bool
+
+    def __post_init__(self) -> None:
+        world, estimator = self.world, self.estimator
+        self.count = world.problem.dataset.count
+        # A data set outside the study sets the scales of the search, and checks the options.
+        example = world.problem.with_response(world.draw([0], stream=2)[: self.count, 0])
+        self.problem = Problem.of(
+            example.dataset,
+            kernel=estimator.kernel or world.freed_kernel(),
+            nugget=estimator.nugget,
+        )
+        self.truth = dict(zip(world.problem.process.names, world.values, strict=True))
+        if estimator.method != "bayes":
+            self.template = Model._of(self.problem).fit(estimator.method, **estimator.options)
+
+    def run(self, numbers: Sequence[int], data: Floats) -> Iterator[tuple[list[Record], Record]]:
+        """For each replicate: a row for each parameter, and one for the run."""
+        began, found = time.perf_counter(), None
+        if self.estimator.method != "bayes":
+            with self.template._solver.threads():
+                found = self.template._estimate(
+                    self.problem.with_replicates(data[: self.count], self.template._values)[1]
+                )
+        shared = (time.perf_counter() - began) / len(numbers)
+        for k, number in enumerate(numbers):
+            rng, began = self.world.rng(3, number), time.perf_counter()
+            observed, held_out = np.split(data[:, k], [self.count])
+            try:
+                if found is None:
+                    problem = replace(self.problem.with_response(observed), original_space=None)
+                    result: Result = Model._of(problem).sample(seed=rng, **self.estimator.options)
+                    seconds, warned = time.perf_counter() - began, bool(result.notes)
+                elif np.isfinite(found.objective[k]):
+                    result = self.template._with_estimates(
+                        self.problem.with_response(observed), found.values[k]
+                    )
+                    seconds, warned = shared, not found.converged[k]
+                else:
+                    raise NumericalError("The objective is not finite.")
+                run = {"failed": False, "warned": warned, "seconds": seconds}
+                yield self._estimates(result, rng), run | self._scores(result, held_out)
+            except MbgeoError as error:
+                yield [], {"failed": True, "warned": False, "error": str(error)}
+
+    def _estimates(self, result: Any, rng: np.random.Generator) -> list[Record]:
+        ends, rows = None, []
+        if self.intervals:
+            options = {"seed": rng} if isinstance(result, VariogramFit) else {}
+            ends = result.confint(self.level, **options)
+        for slot in result._free_slots():
+            value, truth = (
+                result._values[result._problem.process.names.index(slot.name)],
+                self.truth.get(slot.name, np.nan),
+            )
+            turn = (
+                nearest_axis(value, truth) - value
+                if slot.role.kind is Kind.ANGLE and np.isfinite(truth)
+                else 0
+            )
+            rows.append({"parameter": slot.name, "truth": truth, "estimate": value + turn})
+            if ends is not None:
+                rows[-1] |= dict(ends.loc[slot.name] + turn)
+        return rows
+
+    def _scores(self, result: Result, held_out: Floats) -> dict[Any, float]:
+        if not len(held_out):
+            return {}
+        predicted = result._predictive(self.world.targets, Kriging())
+        return summarise(pd.DataFrame(pointwise(predicted, held_out, self.level))).to_dict()
