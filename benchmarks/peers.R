@@ -44,7 +44,9 @@ tasks <- list(
   },
   gstat_krige = function(data, targets) gstat_krige(data, targets),
   gstat_krige_local = function(data, targets) gstat_krige(data, targets, nmax = 30),
-  gstat_variogram = function(data, targets) variogram(z ~ a, ~ x + y, data)$gamma,
+  gstat_variogram = function(data, targets) {
+    variogram(z ~ a, ~ x + y, data, cutoff = extent(data) / 3)$gamma
+  },
   gstat_leave_one_out = function(data, targets) {
     found <- krige.cv(z ~ a, ~ x + y, data, known(), verbose = FALSE)
     c(found$var1.pred, found$var1.var)

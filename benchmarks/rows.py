@@ -34,7 +34,7 @@ def no_lower_by_closer_model(ours, theirs, table):
 
 def same_numbers(ours, theirs, table):
     gap = np.abs(ours - theirs).max()
-    return gap < 1e-4, f"largest difference {gap:.0e}"
+    return gap < 1e-8, f"largest difference {gap:.0e}"
 
 
 def same_medians(ours, theirs, table):

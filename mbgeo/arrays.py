@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from mbgeo.errors import NumericalError
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.intp]
-Flags: TypeAlias = NDArray[np.bool_]
+# The names document the element type; NumPy's stubs lose it in too many operations to check it.
+Floats: TypeAlias = NDArray[Any]
+Ints: TypeAlias = NDArray[Any]
+Flags: TypeAlias = NDArray[Any] | Any
 # NumPy on the host, or JAX inside a compiled program.
 Array: TypeAlias = Any
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None

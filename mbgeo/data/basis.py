@@ -13,7 +13,7 @@ _ROUNDING = 64 * np.finfo(np.float64).eps
 
 @dataclass(frozen=True)
 class Basis:
-    """Maps the user's columns X to ``(X - centre) @ rotation``, which is orthonormal in training."""
+    """Maps the user's columns X to ``(X - centre) @ rotation``, orthonormal in training."""
 
     centre: Floats
     rotation: Floats

@@ -94,7 +94,7 @@ class Collapsed:
         return wanted - coefficients @ design.T, np.eye(len(design)) + loading @ loading.mT
 
     def draw_coefficients(self, digests: Floats, rng: np.random.Generator) -> Floats:
-        """One draw for each digest: under flat priors first, then conditioned on the normal ones."""
+        """One draw for each digest: under flat priors, then conditioned on the normal ones."""
         estimate, root = self.unpack(digests)
         draws = estimate + (root @ rng.standard_normal((*estimate.shape, 1)))[..., 0]
         misfit, covariance = self._prior_misfit(draws, root)

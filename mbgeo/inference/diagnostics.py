@@ -13,6 +13,8 @@ def convergence(draws: Floats) -> tuple[Floats, Floats]:
     """The bulk ESS and the R-hat of each column of ``(chains, draws, columns)``."""
     from numpyro import diagnostics
 
+    if not draws.size:
+        return np.empty(0), np.empty(0)
     half = draws.shape[1] // 2
     split = np.concatenate([draws[:, :half], draws[:, -half:]])
     bulk = _normal_scores(split)

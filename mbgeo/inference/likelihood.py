@@ -72,7 +72,9 @@ def _linearise_transformed(
     order = np.r_[:rank, rank + 1, rank]
     residual = residual_weights(gram, rank)
     changed = residual_weights(gram[order][:, order], rank)[order]
-    cross = slopes.gram @ residual @ changed
+    # λ informs the other parameters only as far as it rescales the residuals.
+    rescaling = (changed @ gram @ residual) / (residual @ gram @ residual)
+    cross = rescaling * (slopes.gram @ residual @ residual)
     own = 2 * changed @ gram @ changed
     return Linearisation(
         Moments(logdet, gram[:-1, :-1]),

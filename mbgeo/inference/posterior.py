@@ -1,4 +1,4 @@
-"""Sampling the posterior: find its mode, tabulate the likelihood if that can be proved, run NUTS."""
+"""Sampling the posterior: find its mode, tabulate the likelihood, run NUTS, check the table."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -99,7 +99,7 @@ def sample(
         )
         points = target.unbounded(points)
         values = prior.transform_all(points.reshape(-1, len(space.free)))[0]
-        error = table and _table_error(table, collapsed, values)
+        error = None if table is None else _table_error(table, collapsed, values)
         if error is None or error <= TABLE_TOLERANCE:
             break
         table = None
@@ -158,7 +158,7 @@ def _tabulate(target: Target, space: Space, run: nuts.Run) -> Table | None:
     for width in (np.minimum(6 * deviation * (1 + deviation), 6), np.minimum(4 * deviation, 3)):
         box = np.maximum(centre - width, lower), np.minimum(centre + width, upper)
         # A node costs about a tenth of a transition with exact gradients.
-        most_nodes = 2 * run.chains * (run.warmup + run.draws)
+        most_nodes = max(2 * run.chains * (run.warmup + run.draws), 2500)
         if table := Table.build(collapsed, chart, box, values[0], most_nodes):
             return table
     return None

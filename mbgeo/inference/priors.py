@@ -57,9 +57,11 @@ class Prior:
                 raise ModelError(f"The prior of {slot.name} has no mass on its valid values.")
             distributions.append(distribution)
             limits.append((lower, upper))
+        least, most = np.array(limits, dtype=float).reshape(-1, 2).T
         return cls(
             tuple(distributions),
-            *np.array(limits, dtype=float).reshape(-1, 2).T,
+            least,
+            most,
             np.where(np.array(own, dtype=bool)[:, None], 0, space.couplings),
             space.typical,
             process.free,
@@ -69,7 +71,7 @@ class Prior:
 
     def transform(self, point: Array) -> tuple[Array, Array]:
         """The parameter vector at an unbounded point, and the point's log density."""
-        draws, density = [], 0.0
+        draws, density = [], jnp.zeros(())
         for k, (distribution, bounded) in enumerate(
             zip(self.distributions, self.bounded, strict=True)
         ):
@@ -203,11 +205,11 @@ def _overlap(*intervals: tuple[float, float]) -> tuple[float, float]:
 
 def describe(distribution: Any) -> str:
     arguments = [
-        f"{name}={float(value):.4g}"
+        f"{name}={float(getattr(distribution, name)):.4g}"
         for name in distribution.arg_constraints
-        if np.ndim(value := getattr(distribution, name, [])) == 0
+        if np.ndim(getattr(distribution, name, [])) == 0
     ]
-    if not arguments or "Truncated" in type(distribution).__name__:
-        if base := getattr(distribution, "base_dist", None):
-            arguments.insert(0, describe(base))
+    is_wrapper = not arguments or "Truncated" in type(distribution).__name__
+    if is_wrapper and hasattr(distribution, "base_dist"):
+        arguments.insert(0, describe(distribution.base_dist))
     return f"{type(distribution).__name__}({', '.join(arguments)})"

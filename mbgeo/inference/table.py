@@ -62,7 +62,7 @@ class Chart:
     def limits(self, least: Floats, most: Floats) -> tuple[Floats, Floats]:
         """The box that holds every parameter vector between ``least`` and ``most``."""
         ends = np.array([least, most])[:, self.axes]
-        ends = np.where(self.relative, [[0], [np.inf]], ends)
+        ends = np.where(self.relative, np.array([[0], [np.inf]]), ends)
         with np.errstate(divide="ignore"):
             lower, upper = np.log(ends + self.floor, out=ends.copy(), where=~self.linear)
         return lower, upper

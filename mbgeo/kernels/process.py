@@ -70,7 +70,7 @@ class Process(Node):
         return any(s.is_free and s.role.kind in (Kind.ANGLE, Kind.RATIO) for s in self.slots)
 
     def origin(self, points: Floats) -> Floats | float:
-        """An unbounded variogram counts increments from the origin: put it just outside the data."""
+        """Where an unbounded variogram counts increments from: just outside the data."""
         if not self.is_intrinsic:
             return 0.0
         return points.min(axis=0) - 0.37 * np.linalg.norm(np.ptp(points, axis=0))

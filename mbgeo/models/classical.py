@@ -130,7 +130,7 @@ class InverseDistance:
     method = "IDW"
 
     def __repr__(self) -> str:
-        return f"Inverse distance weighting of {self._dataset.formula.response_name}, power {self.power:g}"
+        return f"IDW of {self._dataset.formula.response_name}, power {self.power:g}"
 
     def _interpolate(self, rows: Rows, train: Any = np.s_[:], own: Ints | None = None) -> Floats:
         dataset, targets = self._dataset, self._dataset.coordinates.embed(rows.coordinates)

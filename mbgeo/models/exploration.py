@@ -63,7 +63,7 @@ class Exploration(Reported):
         )
 
     def lagged(self, edges: ArrayLike | None = None) -> "LaggedScatter":
-        """Pairs of values by their distance; by default in six classes up to a sixth of the extent."""
+        """Pairs of values by their distance; by default six classes, to a sixth of the extent."""
         points, values = self._dataset.points, self._dataset.rows.response
         if edges is None:
             edges = np.linspace(0, Binning.of(points).cutoff / 2, 7)
@@ -84,7 +84,7 @@ class LaggedScatter(Reported):
     _name: str
 
     def to_frame(self) -> pd.DataFrame:
-        """Each class's limits, ``pairs`` and ``correlation``, which counts a pair in both orders."""
+        """Each class's limits, ``pairs`` and ``correlation``, with a pair in both orders."""
         return pd.DataFrame(
             {
                 "lower": self._edges[:-1],
@@ -110,7 +110,7 @@ class LaggedScatter(Reported):
 
 
 def gallery(*, ax: Any = None) -> Any:
-    """The variogram of each kernel family, with variance or slope 1 and range 1. Returns the axes."""
+    """Plot each kernel family's variogram, with variance and range 1. Returns the axes."""
     from mbgeo.plots import exploration
 
     unit: dict[str, Any] = {"variance": 1, "range": 1}

@@ -77,7 +77,7 @@ def simulate(
     check_count("draws", draws)
     kernel, layout, points = _read(kernel, sites, coords, crs)
     kernel.require_fixed()
-    if not isinstance(nugget := NUGGET.check("nugget", nugget), float):
+    if not isinstance(NUGGET.check("nugget", nugget), float):
         raise ModelError("The nugget of a simulation must be a number.")
     if np.size(mean) not in (1, len(layout.kept)):
         raise ModelError(

@@ -83,7 +83,9 @@ def draw(
     else:
         size = float(np.clip(6000 / len(points), 1, 30))
         outline: dict[str, Any] = {"edgecolors": style.GREY, "linewidths": 0.3 * (size > 10)}
-        drawn = ax.scatter(*points.T, c=values, s=size, rasterized=size < 2, **outline, **colours)
+        drawn = ax.scatter(
+            points[:, 0], points[:, 1], c=values, s=size, rasterized=size < 2, **outline, **colours
+        )
     ax.figure.colorbar(drawn, ax=ax, shrink=0.85)
     ax.set_aspect(
         1 / max(np.cos(np.radians(points[:, 1].mean())), 0.1) if coordinates.geographic else "equal"

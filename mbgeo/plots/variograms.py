@@ -70,7 +70,9 @@ def binned(
         for k, (name, (curve, *band)) in enumerate(
             curves(first.get("direction", 0.0), first.get("stratum")).items()
         ):
-            look = style.line(k) | ({"color": style.colour(index)} if prefix else {})
+            look: dict[str, Any] = style.line(k) | (
+                {"color": style.colour(index)} if prefix else {}
+            )
             artist: Any = one.plot(distances, curve, **look)[0]
             if band:
                 artist = (

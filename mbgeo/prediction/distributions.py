@@ -164,7 +164,7 @@ class Mixture:
         kink = np.clip(-ndtri(self.exceedance(observed).clip(0, 1)), -4.5, 4.5)
         total = np.zeros_like(observed)
         for end in (-4.5, 4.5):
-            for node, weight in zip(*np.polynomial.legendre.leggauss(12), strict=True):
+            for node, weight in zip(*np.polynomial.legendre.leggauss(20), strict=True):
                 score = kink + (end - kink) * (node + 1) / 2
                 error = self.quantile(ndtr(score)) - observed
                 loss = error * ((error > 0) - ndtr(score))

@@ -37,7 +37,8 @@ class Targets(NamedTuple):
         return len(self.offset)
 
     def take(self, rows: Array) -> "Targets":
-        noise, own = (None if array is None else array[rows] for array in (self.noise, self.own))
+        noise = None if self.noise is None else self.noise[rows]
+        own = None if self.own is None else self.own[rows]
         located = self.locations.take(rows), self.design[rows], self.offset[rows]
         return Targets(*located, noise, self.support, own)
 

@@ -37,8 +37,8 @@ class Representatives:
     def error(self, chosen: Ints, mixture: Mixture) -> float:
         """The error of the mixture's mean or deviation against all the draws', in deviations.
 
-        What is quadratic in the parameters errs only by the remaining imbalance; the rest errs as in
-        a random sample. This is the 95th percentile over the targets.
+        What is quadratic in the parameters errs only by the remaining imbalance; the rest errs as
+        in a random sample. This is the 95th percentile over the targets.
         """
         centres, deviations = mixture.working_moments()
         spread = np.sqrt((deviations**2).mean(axis=0) + centres.var(axis=0))

@@ -48,7 +48,8 @@ def _each(dataset: Dataset, option: str, setting: Any) -> list[Any]:
     by_name = {level_name(level): value for level, value in setting.items()}
     if dataset.strata is None or set(by_name) != set(dataset.stratum_names):
         raise ModelError(
-            f"A dict for {option} needs strata=, and a key for each: {listing(dataset.stratum_names)}."
+            f"A dict for {option} needs strata=, and a key for each: "
+            f"{listing(dataset.stratum_names)}."
         )
     return [by_name[name] for name in dataset.stratum_names]
 

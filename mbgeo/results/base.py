@@ -226,7 +226,8 @@ class Result(Reported):
         if solver.jitter:
             jitter.require_negligible(self._problem, solver, self._values)
             self._note(
-                f"The covariance is nearly singular, so {JITTER:g} of the variance was added as jitter."
+                f"The covariance is nearly singular, so {JITTER:g} of the variance was added "
+                "as jitter."
             )
         return solver
 

@@ -97,6 +97,4 @@ class TransformedBlocks:
             np.ones((1, 1)), latent, noise, values[-1:], self.kriger.response.log_pivot
         )
         scores, weights = np.polynomial.hermite_e.hermegauss(7)
-        return sum(
-            w * measured.at_score(z) for z, w in zip(scores, weights / weights.sum(), strict=True)
-        )
+        return np.average([measured.at_score(score) for score in scores], axis=0, weights=weights)

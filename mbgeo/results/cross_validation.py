@@ -123,7 +123,8 @@ class Validator:
         effective = np.concatenate([1 / (mixture.weights**2).sum(axis=0) for mixture in mixtures])
         if thin := int((effective < _FEWEST_EFFECTIVE).sum()):
             caveats.append(
-                f"In {thin} fold(s), fewer than {_FEWEST_EFFECTIVE} draws carry the weight. Pass refit=True."
+                f"In {thin} fold(s), fewer than {_FEWEST_EFFECTIVE} draws carry the weight. "
+                "Pass refit=True."
             )
             warn(caveats[-1])
         return caveats

@@ -12,7 +12,7 @@ from xarray.core import indexing
 from mbgeo.arrays import Floats
 
 
-def container(groups: dict[str, xr.Dataset]) -> Any:
+def container(groups: dict[str, Any]) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # ArviZ 0.23 announces version 1 on import
         import arviz

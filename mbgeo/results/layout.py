@@ -60,7 +60,7 @@ class Layout:
                 n: np.full((*v.shape[:-1], *sizes.values()), np.nan) for n, v in variables.items()
             }
             for name, values in variables.items():
-                shaped[name][(..., *lattice.cells[::-1])] = values
+                shaped[name].T[lattice.cells] = values.T
         else:
             sizes, shaped = {"point": len(self.points)}, variables
             coords = {

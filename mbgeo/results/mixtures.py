@@ -17,7 +17,7 @@ _RUN = 32_768
 
 @dataclass(frozen=True)
 class Mixtures:
-    """The predictive distributions of some targets. ``transformed`` puts them on the data's scale."""
+    """The predictive distributions of some targets, back-transformed if ``transformed``."""
 
     kriger: Kriger
     sets: Floats

@@ -98,12 +98,14 @@ class Posterior(Result):
             )
         if len(apart := table.index[~(table["r_hat"] <= diagnostics.HIGHEST_R_HAT)]):
             found.append(
-                f"The chains disagree: R-hat is above {diagnostics.HIGHEST_R_HAT} for {listing(apart)}. Take more draws."
+                f"The chains disagree: R-hat is above {diagnostics.HIGHEST_R_HAT} for "
+                f"{listing(apart)}. Take more draws."
             )
         least = diagnostics.LOWEST_ESS_PER_CHAIN * self._run.chains
         if len(few := table.index[~(table["ess"] >= least)]):
             found.append(
-                f"The effective sample size (ESS) is below {least} for {listing(few)}. Take more draws."
+                f"The effective sample size (ESS) is below {least} for {listing(few)}. "
+                "Take more draws."
             )
         return found
 

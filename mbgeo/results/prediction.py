@@ -124,7 +124,7 @@ class Prediction:
     ) -> pd.DataFrame:
         """The coordinates, ``mean`` and ``variance``, on the index of ``new``.
 
-        ``quantiles`` and ``thresholds`` add columns such as ``quantile_0.9`` and ``exceedance_500``.
+        ``quantiles`` and ``thresholds`` add columns like ``quantile_0.9`` and ``exceedance_500``.
         With ``moments=False``, or where a back-transform leaves no variance, ``median`` and the
         ``lower`` and ``upper`` end of the 95% interval stand in for the mean and variance.
         """
@@ -143,10 +143,10 @@ class Prediction:
         threshold: float | None = None,
         ax: Any = None,
     ) -> Any:
-        """Maps of ``"mean"``, ``"std"``, ``"variance"``, ``"median"``, ``"width"`` or ``"exceedance"``.
+        """Maps of any of ``mean``, ``std``, ``variance``, ``median``, ``width`` and ``exceedance``.
 
         By default, the mean and the standard deviation, or the exceedance of a ``threshold``.
-        ``"width"`` is that of the 95% interval. Returns the axes.
+        ``width`` is that of the 95% interval. Returns the axes.
         """
         from mbgeo.plots import maps
 

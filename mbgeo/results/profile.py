@@ -44,7 +44,7 @@ class Profile(Reported):
         return Report(title, facts, {})
 
     def plot(self, level: float = 0.95, *, ax: Any = None) -> Any:
-        """The curve with its interval, or for two parameters the joint regions. Returns the axes."""
+        """The curve with its interval, or two parameters' joint regions. Returns the axes."""
         from mbgeo.plots import parameters
 
         estimates, maximum = self._fit.params[self.names], self._fit.loglik

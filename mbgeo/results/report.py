@@ -16,7 +16,7 @@ def number(value: Any) -> str:
         return str(value)
     if np.isnan(value):
         return ""
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
 
 
 def _inert(text: object) -> str:

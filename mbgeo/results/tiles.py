@@ -70,7 +70,7 @@ class TiledPrediction(Prediction):
     def to_xarray(
         self, *, quantiles: ArrayLike = (), thresholds: ArrayLike = (), moments: bool | None = None
     ) -> "xr.Dataset":
-        """A lazy grid. Where a back-transform leaves no variance, computing it needs ``moments=False``."""
+        """A lazy grid. Where a back-transform leaves no variance, pass ``moments=False``."""
         import dask
         import dask.array as da
         import xarray as xr

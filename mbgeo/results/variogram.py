@@ -68,7 +68,7 @@ class Variogram(Reported):
         return shared | {"directions": binning.directions or None}
 
     def to_frame(self) -> pd.DataFrame:
-        """``pairs``, mean ``distance`` and ``gamma`` of each bin, with any direction and stratum."""
+        """Each bin's ``pairs``, mean ``distance`` and ``gamma``, and any direction and stratum."""
         bins, directions, strata = (
             self._bins,
             self._binning.directions,

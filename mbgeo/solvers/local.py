@@ -57,7 +57,7 @@ class Neighbourhood:
 
 
 class SearchSpace:
-    """Where neighbours are sought: isotropic for the kernel, with strata out of each other's reach."""
+    """Where neighbours are sought: isotropic for the kernel, with strata far apart."""
 
     def __init__(self, solver: Solver, values: Floats) -> None:
         self._process, sites = (
@@ -97,8 +97,8 @@ class LocalInterpolator:
         size = self.neighbourhood.size(tree, points, self._space.reach)
         if size > MAX_NEIGHBOURS:
             raise TooLargeError(
-                f"A neighbourhood holds more than {MAX_NEIGHBOURS:,} sites. Set neighbors, or leave "
-                "out both neighbors and radius to use all the data."
+                f"A neighbourhood holds more than {MAX_NEIGHBOURS:,} sites. Set neighbors, or "
+                "leave out both neighbors and radius to use all the data."
             )
         solver, columns = jax.device_put((self.solver, self.columns))
         batch = batched.batch_size(size + width)

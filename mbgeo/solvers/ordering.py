@@ -24,12 +24,12 @@ def _interleaved(points: Floats) -> tuple[Ints, Floats]:
     unit = (points - points.min(axis=0)) / ((np.ptp(points, axis=0).max() or 1) * (1 + 1e-9))
     cells, codes = (unit * 2.0**bits).astype(np.int64), np.zeros(len(points), dtype=np.int64)
     byte = np.arange(256)
-    spaced = sum(((byte >> bit) & 1) << (bit * dimension) for bit in range(8))
+    spaced = np.sum([((byte >> bit) & 1) << (bit * dimension) for bit in range(8)], axis=0)
     for axis in range(dimension):
         for low in range(0, bits, 8):
             codes |= spaced[(cells[:, axis] >> low) & 255] << (
                 low * dimension + dimension - 1 - axis
-            )  # type: ignore[index]
+            )
     return codes, unit
 
 

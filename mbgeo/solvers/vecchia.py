@@ -183,9 +183,15 @@ class BlockVecchia(Solver):
             lambda part: part.sum(axis=0), self._each_batch(batch)
         )
         weights = residual_weights(moments.gram, rank)
-        # Like average information, this must grow with the residuals' scale.
-        scale = weights @ moments.gram @ weights / self.count
-        return Linearisation(moments, slopes, scale * spread + shift @ weights @ weights)
+        squares, square_slopes = weights @ moments.gram @ weights, slopes.gram @ weights @ weights
+        # Along the overall scale this is the observed information, as the dense solver's is.
+        others = (
+            (spread - jnp.outer(slopes.logdet, slopes.logdet) / (2 * self.count))
+            * squares
+            / self.count
+        )
+        along_scale = jnp.outer(square_slopes, square_slopes) / (2 * squares)
+        return Linearisation(moments, slopes, others + shift @ weights @ weights + along_scale)
 
     def _sandwich(self, values: Array, index: int, factor: _Factor, solved: Array) -> Array:
         """``B ∂K solved'``, where B is the leading rows of ``solved``."""

@@ -50,7 +50,8 @@ class World:
         for name in coefficients:
             if name not in problem.trend.names:
                 raise ModelError(
-                    f"The trend has no coefficient {name!r}. {suggestion(name, problem.trend.names)}"
+                    f"The trend has no coefficient {name!r}. "
+                    f"{suggestion(name, problem.trend.names)}"
                 )
         self.entropy, self.problem, self.values = entropy, problem, problem.space.typical
         self.targets = self._read_targets(targets)
@@ -87,7 +88,8 @@ class World:
 
     def freed_kernel(self) -> Kernel:
         kernel = self.problem.process.kernels[0]
-        leaves, structure = jax.tree.flatten(kernel)
+        structure: Any = jax.tree.structure(kernel)
+        leaves = jax.tree.leaves(kernel)
         slots = self.problem.process.slots
         return structure.unflatten(
             [

@@ -55,7 +55,7 @@ def _curves(
 
 
 def model_curves(process: Process, values: Floats, lags: Locations) -> tuple[Floats, Floats]:
-    """The mean semivariance over each row of lags, and its derivatives, for each parameter vector."""
+    """For each parameter vector, the mean semivariance of each row of lags, and its slopes."""
     padded = lags.padded(bucket(lags.size))
     parts = [
         _curves(process.structure, pad(values[rows], _BATCH), padded, process.free)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import mbgeo as mg
 from mbgeo.errors import DataError, ModelError, NumericalError, TooLargeError
-from tests.support import SPHERICAL, field
+from tests.support import SPHERICAL, distances, field
 
 FORMULA = "log(zinc) ~ sqrt(dist)"
 READERS = {
@@ -321,9 +321,10 @@ def test_a_smooth_kernel_without_nugget_is_right_or_refused(meuse, grid):
 
 
 def test_thin_neighbourhoods_give_nan_with_one_warning(meuse, grid):
-    from tests.support import distances
-
-    within, fit = (distances(grid, meuse) <= 120).sum(axis=1), known("log(zinc) ~ x", meuse)
+    within, fit = (
+        (distances(grid, meuse) <= 120).sum(axis=1),
+        known("log(zinc) ~ I(x + y / 7.77)", meuse),
+    )
     for predict, missing in [
         (lambda: fit.predict(grid, radius=120), within < 1),
         (lambda: fit.predict(grid, radius=120, trend="local"), within < 2),

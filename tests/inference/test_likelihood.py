@@ -40,14 +40,23 @@ def test_fit_reproduces_geor(name, meuse):
     assert fit.loglik == pytest.approx(
         expected["loglik"] - GEOR_REML_CONSTANT * (method == "reml"), abs=1e-3
     )
-    np.testing.assert_allclose(fit.coefficients, expected["beta"], rtol=2e-3)
     converted = expected | {
         "range": expected["range"] * expected["aniso_ratio"],
         "angle": np.degrees(expected["aniso_angle_rad"]),
         "ratio": 1 / expected["aniso_ratio"],
     }
-    if "aniso" in name:  # geoR prints a variance that does not give its own log-likelihood
+    if "aniso" in name:  # geoR reports the variance and coefficients that isotropy would give
+        isotropic = mg.Model(
+            "log(zinc) ~ sqrt(dist)",
+            meuse,
+            kernel=mg.Exponential(range=expected["range"]),
+            nugget=0,
+        ).fit("ml")
+        assert isotropic.params["variance"] == pytest.approx(expected["variance"], rel=1e-6)
+        np.testing.assert_allclose(isotropic.coefficients, expected["beta"], rtol=1e-6)
         converted["variance"] = fit.params["variance"]
+    else:
+        np.testing.assert_allclose(fit.coefficients, expected["beta"], rtol=2e-3)
     assert dict(fit.params) == pytest.approx(
         {key: converted[key] for key in fit.params.index}, rel=0.02, abs=0
     )

@@ -65,16 +65,16 @@ def test_the_posterior_scales_with_the_data_and_repeats_with_its_seed(meuse, mod
 
 
 def one_dimensional_case():
-    """A model with only its range free, and that range's posterior mean log by quadrature."""
+    """A model with only its range free, and the mean and deviation of its log by quadrature."""
     table, logs = field(30), np.linspace(-6, 2, 200)
     kernel = mg.Exponential(variance=1, range=dist.LogNormal(-2.0, 1.0))
     covariances = (np.exp(-distances(table) / np.exp(log)) + 0.1 * np.eye(30) for log in logs)
     density = np.exp(
         [support.loglik(c, design(table), table["z"].to_numpy(), True) for c in covariances]
     )
-    return mg.Model("z ~ a", table, kernel=kernel, nugget=0.1), np.average(
-        logs, weights=density * stats.norm.pdf(logs, -2)
-    )
+    weights = density * stats.norm.pdf(logs, -2)
+    moments = np.average(logs, weights=weights), np.sqrt(np.cov(logs, aweights=weights, ddof=0))
+    return mg.Model("z ~ a", table, kernel=kernel, nugget=0.1), moments
 
 
 def test_an_inaccurate_table_gives_way_to_exact_gradients(monkeypatch):
@@ -82,7 +82,9 @@ def test_an_inaccurate_table_gives_way_to_exact_gradients(monkeypatch):
     monkeypatch.setattr(tabulation, "_TAIL", np.inf)  # accept the first and crudest table
     posterior = model.sample(seed=1, chains=2)
     assert posterior.table_error is None
-    assert np.log(posterior.to_frame()["range"]).mean() == pytest.approx(expected, abs=0.08)
+    assert np.log(posterior.to_frame()["range"]).agg(["mean", "std"]).tolist() == pytest.approx(
+        expected, abs=0.05
+    )
 
 
 def test_draws_outside_a_table_use_the_exact_likelihood(monkeypatch):
@@ -97,22 +99,23 @@ def test_draws_outside_a_table_use_the_exact_likelihood(monkeypatch):
     monkeypatch.setattr(sampling.Table, "build", narrow)
     posterior = model.sample(seed=1, chains=2)
     assert posterior.table_error < 1e-6
-    assert np.log(posterior.to_frame()["range"]).mean() == pytest.approx(expected, abs=0.08)
-    assert np.log(posterior.to_frame()["range"]).std() > 0.4
+    assert np.log(posterior.to_frame()["range"]).agg(["mean", "std"]).tolist() == pytest.approx(
+        expected, abs=0.05
+    )
 
 
 def test_smoothness_and_anisotropy_are_sampled_jointly():
     truth = mg.Matern(
-        variance=1, range=0.2, smoothness=1, anisotropy=mg.Anisotropy(angle=178, ratio=0.3)
+        variance=1, range=0.4, smoothness=1, anisotropy=mg.Anisotropy(angle=178, ratio=0.15)
     )
     model = mg.Model(
-        "z ~ a", field(60, truth, 0.01), kernel=mg.Matern(anisotropy=mg.Anisotropy()), nugget=0.01
+        "z ~ a", field(90, truth, 0.01), kernel=mg.Matern(anisotropy=mg.Anisotropy()), nugget=0.01
     )
     intervals = model.sample(seed=1, chains=2, draws=150, warmup=60).confint(0.99)
     lower, upper = intervals.loc["angle"]
     assert upper - lower < 60
     assert lower < 178 < upper or lower < -2 < upper
-    for name, value in {"variance": 1, "range": 0.2, "smoothness": 1, "ratio": 0.3}.items():
+    for name, value in {"variance": 1, "range": 0.4, "smoothness": 1, "ratio": 0.15}.items():
         assert intervals.loc[name, "lower"] < value < intervals.loc[name, "upper"]
 
 

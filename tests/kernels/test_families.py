@@ -47,7 +47,7 @@ FORMULAS = [
 ]
 
 
-@pytest.mark.parametrize(("kernel", "formula"), FORMULAS, ids=repr)
+@pytest.mark.parametrize(("kernel", "formula"), FORMULAS, ids=[repr(k) for k, _ in FORMULAS])
 def test_family_follows_its_formula_and_is_positive_definite(kernel, formula):
     u = 3 * distances(field(40))
     np.testing.assert_allclose(kernel.covariance(u), formula(u), atol=1e-12)

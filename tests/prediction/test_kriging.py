@@ -183,7 +183,11 @@ def test_strata_equal_separate_models(method, meuse, grid):
             mg.Model("log(zinc) ~ sqrt(dist)", part).fit(method, **options),
             grid["zone"] == zone,
         )
-        np.testing.assert_allclose(fit.params.filter(like=zone), alone.params, rtol=0.03, atol=1e-3)
+        np.testing.assert_allclose(
+            fit.semivariance([50, 300, 800], stratum=zone),
+            alone.semivariance([50, 300, 800]),
+            rtol=5e-3,
+        )
         same = mg.Model(
             "log(zinc) ~ sqrt(dist)",
             part,

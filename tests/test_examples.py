@@ -1,0 +1,32 @@
+"""The notebooks, and the examples in the README and the docs, run as they are written."""
+
+import re
+from pathlib import Path
+
+import jupytext
+import pytest
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[1]
+EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if EXAMPLE.search(page.read_text("utf-8"))
+]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.py")), ids=lambda path: path.stem)
+def test_notebook_runs_and_draws(path, tmp_path):
+    notebook = NotebookClient(jupytext.read(path), kernel_name="python3").execute(cwd=tmp_path)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Consolidated metadata")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(EXAMPLE.findall(page.read_text("utf-8"))), names)
+    assert "mg" in names, "each page stands alone"
