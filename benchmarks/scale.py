@@ -33,9 +33,7 @@ def _fit_and_predict(path):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (
             30 if sys.platform == "darwin" else 20
         )
-        print(
-            f"{len(table):,} sites, {call}: {seconds}, peak {peak:.2f} GiB, {fit.params.round(3).tolist()}"
-        )
+        print(f"{len(table):,} sites, {call}: {seconds}, peak {peak:.2f} GiB")
         del fit
 
 
@@ -44,7 +42,8 @@ def _sample(path):
     posterior = mg.Model("z ~ a", table).sample(seed=1)
     seconds, ess = time.perf_counter() - began, posterior.diagnostics["ess"].min()
     print(
-        f"Posterior at {len(table):,} sites: {seconds:.0f} s, ESS {ess:.0f}, {posterior.divergences} divergent, table error {posterior.table_error}"
+        f"Posterior at {len(table):,} sites: {seconds:.0f} s, ESS {ess:.0f}, "
+        f"{posterior.divergences} divergent, table error {posterior.table_error}"
     )
 
 

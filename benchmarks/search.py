@@ -59,13 +59,18 @@ def problem(seed):
 
 
 def best_of_many(fit):
-    """The highest log-likelihood from 40 random starts."""
+    """The highest log-likelihood from 40 random starts, and the same without needles.
+
+    A needle is an anisotropy thinner than 1:100 that threads a few sites by chance.
+    """
     space = fit._problem.space
     likelihood = fit._likelihood.profiling(True)
     starts = search.candidates(space, np.random.default_rng(0).random((40, len(space.free))))
     with likelihood.solver.threads():
         found = search.descend(likelihood, space, space.point(starts), np.zeros(40, dtype=int))
-    return -found.value.min()
+    ratio = space.process.find("ratio", 0)
+    plausible = np.s_[:] if ratio is None else space.values(found.point)[:, ratio] > 0.01
+    return -found.value.min(), -found.value[plausible].min(initial=np.inf)
 
 
 def main(count):
@@ -74,9 +79,9 @@ def main(count):
     for seed in tracked(range(count), "Problems"):
         kind, model, method = problem(seed)
         fit = model.fit(method)
-        rows.append({"kind": kind, "shortfall": max(best_of_many(fit) - fit.loglik, 0)})
-    shortfalls = pd.DataFrame(rows).groupby("kind", sort=False)["shortfall"]
-    print(shortfalls.agg(problems="size", missed=lambda gaps: (gaps > 0.01).sum(), worst="max"))
+        anywhere, plausible = np.array(best_of_many(fit)) > fit.loglik + 0.01
+        rows.append({"kind": kind, "problems": 1, "missed": anywhere, "without needles": plausible})
+    print(pd.DataFrame(rows).groupby("kind", sort=False).sum())
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def inverse(z: Floats, exponent: Array, log_pivot: float) -> Floats:
         return np.exp(log_pivot + np.where(exponent == 0, scaled, bent))
 
 
-def convert(z: Floats, exponent: float, other: float, log_pivot: float) -> Floats:
+def convert(z: Floats, exponent: Array, other: float, log_pivot: float) -> Floats:
     """The same values under another exponent, kept finite."""
     limits = np.exp(log_pivot + np.array([-30, 30]))
     return forward(np.log(inverse(z, exponent, log_pivot).clip(*limits)), other, log_pivot)

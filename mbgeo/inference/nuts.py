@@ -109,7 +109,7 @@ def sample(
             pace = steps / (time.perf_counter() - began)
             count, done = int(np.clip(pace * _SECONDS_PER_CALL, 1, _BUFFER)), done + steps
             advance(run.chains * steps)
-    kept = np.concatenate(records, axis=1)[:, run.warmup :]
+    kept: Floats = np.concatenate(records, axis=1)[:, run.warmup :]
     statistics = {
         name: kept[..., dimension + k].astype(example.dtype)
         for k, (name, example) in enumerate(_statistics(states[0]).items())

@@ -18,6 +18,7 @@ from mbgeo.inference.space import Space
 from mbgeo.inference.table import Chart, Table
 
 TABLE_TOLERANCE = 0.01  # in log density, and in standard errors of the coefficients
+_TAILS = (5e-3, 1e-4)
 _CHECKED_DRAWS = 100
 
 
@@ -84,11 +85,10 @@ def sample(
         values, coefficients = np.tile(near, (*shape, 1)), collapsed.draw_coefficients(digests, rng)
         return Draws(np.empty((*shape, 0)), values, coefficients, {}, None)
 
-    target = Target(
-        prior, collapsed, *_laplace(likelihood, prior, prior.point_near(near, space.unit))
-    )
-    table = _tabulate(target, space, run) if tabulate else None
-    while True:
+    target = Target(prior, collapsed, *_laplace(likelihood, prior, prior.start(space.unit)))
+    # A table that fails its check gives way to a finer one, and that to exact gradients.
+    for tail in (*_TAILS, None) if tabulate else (None,):
+        table = None if tail is None else _tabulate(target, space, run, tail)
         compact = table and table.for_sampling(collapsed.needed)
         points, statistics = nuts.sample(
             replace(target, table=compact),
@@ -102,7 +102,6 @@ def sample(
         error = None if table is None else _table_error(table, collapsed, values)
         if error is None or error <= TABLE_TOLERANCE:
             break
-        table = None
     digests = collapsed.digests(values) if table is None else table.digests(collapsed, values)
     coefficients = collapsed.draw_coefficients(digests.reshape(*shape, -1), rng)
     return Draws(points, values.reshape(*shape, -1), coefficients, statistics, error)
@@ -141,7 +140,7 @@ def _laplace(likelihood: Likelihood, prior: Prior, start: Floats) -> tuple[Float
     return mode.point[0], np.linalg.cholesky(np.linalg.inv(curvature))
 
 
-def _tabulate(target: Target, space: Space, run: nuts.Run) -> Table | None:
+def _tabulate(target: Target, space: Space, run: nuts.Run, tail: float) -> Table | None:
     """A table over a generous box around the mode, else over a tighter one, else none."""
     prior, collapsed, size = target.prior, target.collapsed, len(space.free)
     nudges = 1e-3 * np.concatenate([np.zeros((1, size)), np.eye(size)])
@@ -159,7 +158,7 @@ def _tabulate(target: Target, space: Space, run: nuts.Run) -> Table | None:
         box = np.maximum(centre - width, lower), np.minimum(centre + width, upper)
         # A node costs about a tenth of a transition with exact gradients.
         most_nodes = max(2 * run.chains * (run.warmup + run.draws), 2500)
-        if table := Table.build(collapsed, chart, box, values[0], most_nodes):
+        if table := Table.build(collapsed, chart, box, values[0], most_nodes, tail):
             return table
     return None
 

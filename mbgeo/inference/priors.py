@@ -11,6 +11,7 @@ from scipy import special
 from mbgeo.arrays import Array, Floats, chunks, namespace, pad
 from mbgeo.errors import ModelError
 from mbgeo.inference.space import Ellipse, Space, ellipses, from_log_metric
+from mbgeo.kernels.anisotropy import nearest_axis
 from mbgeo.kernels.parameters import Kind
 
 _LOG_METRIC_SD = 0.7
@@ -31,16 +32,17 @@ class Prior:
     upper: Array
     couplings: Array
     typical: Array
+    near: Array  # a rough estimate, which puts the seam of an angle out of the way
     free: tuple[int, ...] = field(metadata={"static": True})
     bounded: tuple[tuple[bool, bool], ...] = field(metadata={"static": True})
     ellipses: tuple[Ellipse, ...] = field(metadata={"static": True})
+    wrapped: tuple[int, ...] = field(metadata={"static": True})  # angles that may take any axis
 
     @classmethod
     def of(cls, space: Space, near: Floats) -> "Prior":
-        """``near`` is a rough estimate, which puts the seam of a lone angle out of the way."""
         import numpyro.distributions as dist
 
-        process = space.process
+        process, near = space.process, near.copy()
         own = [slot.setting.prior is not None or slot.setting.is_bounded for slot in space.slots]
         metrics = ellipses(process, set(space.free[own].tolist()))
         in_metric = {k for ellipse in metrics for k in (ellipse.angle, ellipse.ratio)}
@@ -49,14 +51,21 @@ class Prior:
             if k in in_metric:
                 distribution, lower, upper = dist.Normal(0.0, _LOG_METRIC_SD), -np.inf, np.inf
             else:
-                distribution = slot.setting.prior or _default(space, k, near[space.free[k]])
+                distribution = slot.setting.prior or _default(space, k)
                 lower, upper = _overlap(
                     slot.role.valid, slot.setting.within(-np.inf, np.inf), _support(distribution)
                 )
+            if slot.role.kind is Kind.ANGLE and k not in in_metric and upper - lower < 180:
+                near[space.free[k]] = nearest_axis(near[space.free[k]], (lower + upper) / 2)
             if not lower < upper:
                 raise ModelError(f"The prior of {slot.name} has no mass on its valid values.")
             distributions.append(distribution)
             limits.append((lower, upper))
+        angles = [
+            k
+            for k, slot in enumerate(space.slots)
+            if slot.role.kind is Kind.ANGLE and k not in in_metric
+        ]
         least, most = np.array(limits, dtype=float).reshape(-1, 2).T
         return cls(
             tuple(distributions),
@@ -64,9 +73,11 @@ class Prior:
             most,
             np.where(np.array(own, dtype=bool)[:, None], 0, space.couplings),
             space.typical,
+            near[space.free],
             process.free,
             tuple((bool(np.isfinite(a)), bool(np.isfinite(b))) for a, b in limits),
             tuple(metrics),
+            tuple(k for k in angles if most[k] - least[k] >= 180),
         )
 
     def transform(self, point: Array) -> tuple[Array, Array]:
@@ -76,6 +87,8 @@ class Prior:
             zip(self.distributions, self.bounded, strict=True)
         ):
             z, lower, upper = point[k], self.lower[k], self.upper[k]
+            if k in self.wrapped:
+                bounded, lower, upper = (True, True), self.near[k] - 90, self.near[k] + 90
             if all(bounded):
                 draw = lower + (upper - lower) * jax.nn.sigmoid(z)
                 density += jnp.log(upper - lower) - jax.nn.softplus(z) - jax.nn.softplus(-z)
@@ -84,9 +97,16 @@ class Prior:
                 density += z
             else:
                 draw = z
-            density += distribution.log_prob(draw)
+            density += self._axial(k, draw) if k in self.wrapped else distribution.log_prob(draw)
             draws.append(draw)
         return self._assemble(draws), density
+
+    def _axial(self, k: int, angle: Array) -> Array:
+        """The log density of an axis: that of all the angles that name it."""
+        copies = angle + 180 * np.arange(-4, 5)
+        valid = (copies > self.lower[k]) & (copies < self.upper[k])
+        inside = jnp.where(valid, copies, jnp.clip(0.0, self.lower[k] + 1, self.upper[k] - 1))
+        return jax.nn.logsumexp(self.distributions[k].log_prob(inside), where=valid)
 
     def transform_all(self, points: Floats) -> tuple[Floats, Floats]:
         parts = [
@@ -110,10 +130,9 @@ class Prior:
         ]
         return xp.stack(columns, axis=-1)
 
-    def point_near(self, values: Floats, units: Floats) -> Floats:
-        """An unbounded point that gives about these values, yet stays clear of every limit."""
-        draws = values[list(self.free)]
-        draws = draws * np.exp(-self.couplings @ draws)
+    def start(self, units: Floats) -> Floats:
+        """An unbounded point close to the rough estimate, yet clear of every limit."""
+        draws = self.near * np.exp(-self.couplings @ self.near)
         for angle, ratio, length in self.ellipses:
             stretch, turn = np.clip(-np.log(draws[ratio]), 0.01, 3), np.radians(2 * draws[angle])
             draws[angle], draws[ratio] = stretch * np.cos(turn), stretch * np.sin(turn)
@@ -121,7 +140,9 @@ class Prior:
                 draws[length] *= np.exp(-stretch / 2)
         for k, bounded in enumerate(self.bounded):
             above, below = draws[k] - self.lower[k], self.upper[k] - draws[k]
-            if all(bounded):
+            if k in self.wrapped:
+                draws[k] = 0
+            elif all(bounded):
                 draws[k] = special.logit(np.clip(above / (above + below), 1e-3, 1 - 1e-3))
             elif any(bounded):
                 draws[k] = np.log(max(min(above, below), 1e-3 * units[k]))
@@ -167,7 +188,7 @@ class Prior:
 _transform_all = jax.jit(jax.vmap(Prior.transform, in_axes=(None, 0)))
 
 
-def _default(space: Space, k: int, near: float) -> Any:
+def _default(space: Space, k: int) -> Any:
     import numpyro.distributions as dist
 
     slot, unit, scales = space.slots[k], float(space.unit[k]), space.scales
@@ -186,10 +207,9 @@ def _default(space: Space, k: int, near: float) -> Any:
         case Kind.RATIO:
             return dist.LogNormal(0.0, 1.0) if slot.field == "ratio" else dist.LogNormal(-2.3, 2.0)
         case Kind.ANGLE:
-            start = slot.setting.lower
-            start = near - 90 if start is None else start
-            lower, upper = slot.setting.within(start, start + 180)
-            return dist.Uniform(float(min(lower, upper - 1e-6)), float(upper))
+            lower, upper = slot.setting.within(-np.inf, np.inf)
+            lower = lower if np.isfinite(lower) else min(upper - 180, 0)
+            return dist.Uniform(float(lower), float(min(upper, lower + 180)))
     return dist.Normal(0.5, 1.0)
 
 

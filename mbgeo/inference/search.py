@@ -151,11 +151,14 @@ def has_several_peaks(space: Space) -> bool:
 
 
 def is_doubtful(space: Space, best: Optimum) -> Flags:
-    """Where the data say so little about a range that a second peak may hide."""
+    """Where a range is so vague, or so near the sites' spacing, that a second peak may hide."""
     lengths = [slot.role.kind is Kind.LENGTH for slot in space.slots]
     curvature = regularised(np.nan_to_num(best.curvature)) + 1e-3 * np.eye(len(lengths))
     errors = np.sqrt(np.abs(np.linalg.inv(curvature).diagonal(0, 1, 2)[:, lengths]))
-    return ~best.converged | (errors > 0.55).any(axis=1)
+    practical = space.values(best.point)[:, space.free[lengths]] * [
+        space.reaches[i] for i in space.free[lengths]
+    ]
+    return ~best.converged | ((errors > 0.55) | (practical < 4 * space.scales.spacing)).any(axis=1)
 
 
 def _best(found: Optimum, owners: Ints, best: Optimum | None) -> Optimum:

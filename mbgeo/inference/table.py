@@ -16,7 +16,6 @@ from mbgeo.kernels.parameters import Kind
 
 MOST_AXES = 3
 _MOST_DEGREE = 128
-_TAIL = 0.01  # in log density: the size of the last terms kept, well above those left out
 
 
 @jax.tree_util.register_dataclass
@@ -84,8 +83,12 @@ class Table:
         box: tuple[Floats, Floats],
         others: Floats,
         most_nodes: int,
+        tail: float,
     ) -> "Table | None":
-        """Double the nodes along the worst axis until the series has converged, or give up."""
+        """Double the nodes along the worst axis until the series has converged, or give up.
+
+        It has converged when its last terms are worth less than ``tail`` in log density.
+        """
         lower, upper = box
         degrees = np.full(len(lower), 4)
         digests = None
@@ -105,7 +108,7 @@ class Table:
             coefficients = _series(digests)
             sizes = np.abs(coefficients[..., :2]) @ [0.5, collapsed.response.count / 2]
             tails = [np.moveaxis(sizes, axis, 0)[-2:].sum() for axis in range(len(degrees))]
-            if max(tails) < _TAIL:
+            if max(tails) < tail:
                 return cls(chart, lower, upper, coefficients)
             degrees[np.argmax(tails)] *= 2
         return None

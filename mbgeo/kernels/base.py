@@ -107,6 +107,11 @@ class Term(Kernel):
     # How many ranges to try in a search for the global optimum; 0 where there is one peak.
     ruggedness: ClassVar[int] = 0
 
+    @property
+    def is_very_smooth(self) -> bool:
+        """Whether near sites fail to screen far ones, unless there is noise."""
+        return False
+
     def terms(self) -> list["Term"]:
         return [self]
 

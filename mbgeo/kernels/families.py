@@ -43,6 +43,10 @@ class Gaussian(Stationary):
 
     ruggedness: ClassVar[int] = 24
 
+    @property
+    def is_very_smooth(self) -> bool:
+        return True
+
     def correlation(self, u: Array) -> Array:
         return jnp.exp(-u * u)
 
@@ -66,6 +70,10 @@ class Matern(Stationary):
         super().__post_init__()
         fixed = self.smoothness if isinstance(self.smoothness, float) else math.nan
         vars(self)["_polynomial"] = _HALF_INTEGER_POLYNOMIALS.get(fixed)
+
+    @property
+    def is_very_smooth(self) -> bool:
+        return self.smoothness > 3
 
     def correlation(self, u: Array) -> Array:
         if self._polynomial is None:
@@ -101,6 +109,10 @@ class PoweredExponential(Stationary):
 
     smoothness: Parameter = parameter(Role(Kind.SHAPE, (0, 2), (0.1, 2)))
 
+    @property
+    def is_very_smooth(self) -> bool:
+        return self.smoothness > 1.99
+
     def correlation(self, u: Array) -> Array:
         return jnp.exp(-jnp.exp(self.smoothness * jnp.log(u)))
 
@@ -113,6 +125,10 @@ class Cauchy(Stationary):
 
     smoothness: Parameter = parameter(Role(Kind.SHAPE, search=(0.05, 20)))
 
+    @property
+    def is_very_smooth(self) -> bool:
+        return True
+
     def correlation(self, u: Array) -> Array:
         return jnp.exp(-self.smoothness * jnp.log1p(u * u))
 
@@ -124,6 +140,10 @@ class Wave(Stationary):
     """``sin(u) / u``: a hole effect, as geoR's ``wave`` and gstat's ``Hol``."""
 
     ruggedness: ClassVar[int] = 128
+
+    @property
+    def is_very_smooth(self) -> bool:
+        return True
 
     def correlation(self, u: Array) -> Array:
         return jnp.sin(u) / u
@@ -247,6 +267,10 @@ class Custom(Stationary):
 
     def roles(self) -> list[tuple[str, Role]]:
         return super().roles() + [(key, _CUSTOM_SHAPE) for key in self.shape]
+
+    @property
+    def is_very_smooth(self) -> bool:
+        return True
 
     def correlation(self, u: Array) -> Array:
         return self.function(u, **self.shape)

@@ -83,6 +83,10 @@ class Role:
             return self._number(name, value)
         if value.prior is not None and (value.prior.shape() != () or value.prior.is_discrete):
             raise ModelError(f"The prior of {name} must be a continuous scalar distribution.")
+        if value.prior is not None and "circular" in repr(value.prior.support).lower():
+            raise ModelError(
+                f"The prior of {name} is in radians. An angle takes one in degrees, such as Normal(30, 10)."
+            )
         start = None if value.start is None else self._number(f"The start of {name}", value.start)
         lower, upper = value.within(*self.valid)
         if not (lower < upper and lower < self.valid[1] and upper > self.valid[0]):

@@ -55,13 +55,20 @@ class PriorPredictive:
         return f"{len(self.values):,} prior predictive draws of {self._problem.response_name}"
 
     def check(self, level: float = 0.95, **options: Any) -> Envelope:
-        """The data's variogram among those of the draws. Options are those of ``variogram``."""
-        remaining = iter(self._latent)
+        """The data's variogram among those of the draws. Options are those of ``variogram``.
+
+        With a free Box-Cox exponent, all are compared on the log scale.
+        """
+        problem, latent = self._problem, self._latent
+        if problem.has_free_exponent:
+            exponents = self.params[["boxcox"]].to_numpy()
+            problem, latent = problem.at_exponent(0.0), boxcox.convert(latent, exponents, 0.0, 0.0)
+        remaining = iter(latent)
 
         def simulated(count: int) -> Floats:
             return np.column_stack([next(remaining) for _ in range(count)])
 
-        variogram = Variogram.of(self._problem, **options)
+        variogram = Variogram.of(problem, **options)
         return variogram._envelope(simulated, len(self._latent), level, "prior predictive draws")
 
 
@@ -86,7 +93,7 @@ class LogDensity:
             solver, problem.response, problem.prior_rows, problem.process.free
         )
         self.names = [slot.name for slot in problem.space.slots]
-        self.initial = self._prior.point_near(found.values[0], problem.space.unit)
+        self.initial = self._prior.start(problem.space.unit)
 
     def __call__(self, point: Array) -> Array:
         values, log_prior = self._prior.transform(jnp.asarray(point))

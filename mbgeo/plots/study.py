@@ -59,6 +59,11 @@ def panels(
             )
             style.categories(one, estimators)
             style.label(one, y="seconds per fit")
+        # A few ranges that run off to their limit would flatten everything else.
+        if name in ("estimates", "bias", "rmse") and max(map(abs, one.get_ylim())) > 5:
+            one.set_yscale("symlog", linthresh=1)
+            one.yaxis.set_major_formatter("{x:g}")
+            one.set_ylim(bottom=-1.1 * (name != "rmse"))
     markers = {
         name: axes[0].plot([], [], _marker(k), color=style.colour(k))[0]
         for k, name in enumerate(estimators)

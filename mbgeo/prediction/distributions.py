@@ -155,21 +155,24 @@ class Mixture:
         return totals[0]
 
     def crps(self, observed: Floats) -> Floats:
-        """The continuous ranked probability score: twice the mean pinball loss of the quantiles."""
+        """The continuous ranked probability score, ``∫ (F(t) - [t ≥ observed])² dt``."""
         if self.exponents is None and len(self.centres) == 1:
             score, deviation = np.clip(self._scores(observed)[0][0], -40, 40), self.deviations[0]
             spread = 2 * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi) - 1 / np.sqrt(np.pi)
             return (observed - self.centres[0]) * (2 * ndtr(score) - 1) + deviation * spread
-        # The loss has a kink at the observation, so each side of it gets its own rule.
-        kink = np.clip(-ndtri(self.exceedance(observed).clip(0, 1)), -4.5, 4.5)
-        total = np.zeros_like(observed)
-        for end in (-4.5, 4.5):
-            for node, weight in zip(*np.polynomial.legendre.leggauss(20), strict=True):
-                score = kink + (end - kink) * (node + 1) / 2
-                error = self.quantile(ndtr(score)) - observed
-                loss = error * ((error > 0) - ndtr(score))
-                total += weight * np.abs(end - kink) * loss * np.exp(-(score**2) / 2)
-        return total / np.sqrt(2 * np.pi)
+        lowest, highest = self.quantile(1e-6), self.quantile(1 - 1e-6)
+        if self.exponents is not None:  # the integral runs over logs, which cannot reach zero
+            lowest = np.maximum(lowest, 1e-3 * self.quantile(0.5))
+        # The integrand jumps at the observation, so each side of it gets its own rule.
+        within = np.clip(observed, lowest, highest)
+        total, jump = np.abs(observed - within), self._working(within)
+        for side, end in ((1, self._working(lowest)), (-1, self._working(highest))):
+            for node, weight in zip(*np.polynomial.legendre.leggauss(24), strict=True):
+                at = jump + (end - jump) * (node + 1) / 2
+                tail = self._average(ndtr(side * self._scores(at)[0]))
+                stretch = 1 if self.exponents is None else np.exp(at)
+                total += weight * np.abs(end - jump) / 2 * tail**2 * stretch
+        return np.where(np.isinf(highest), np.inf, total)
 
     def working_moments(self) -> tuple[Floats, Floats]:
         """Each component's centre and deviation on one scale, whatever its exponent."""

@@ -10,9 +10,10 @@ from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.process import Process
 from mbgeo.prediction.kriging import Kriger, Targets
 from mbgeo.solvers.base import JITTER
-from mbgeo.solvers.choice import Approximation, make_solver
+from mbgeo.solvers.choice import MAX_EXACT, Approximation, make_solver, resolve
 
 MAX_VALUES = 500_000_000
+_DELICATE_JITTER = 1e-5
 _BATCH_VALUES = 20_000_000
 
 
@@ -36,11 +37,27 @@ class FieldSampler:
         )
         self._back: Ints = back.ravel()
         self._values = np.where([slot.field == "nugget" for slot in process.slots], 0.0, values)
-        solver = make_solver(
-            process, locations.take(first), np.zeros(len(first)), approximation, values
-        )
+        sites, numbers = locations.take(first), process.at(self._values)
+        # Vecchia's small errors grow from block to block in a very smooth field without noise.
+        delicate = any(term.is_very_smooth for term in numbers.terms())
+        if delicate and approximation == "auto" and sites.size <= MAX_EXACT:
+            approximation = "exact"
+        delicate &= resolve(approximation, sites.size) is not None
+        solver = make_solver(process, sites, np.zeros(sites.size), approximation, values)
         # Smooth fields are singular on any fine grid. The floor covers a variance of zero.
-        self._solver = replace(solver, jitter=JITTER, noise=solver.noise + 1e-200)
+        jitter = _DELICATE_JITTER if delicate else JITTER
+        self._solver = replace(solver, jitter=jitter, noise=solver.noise + 1e-200)
+        if delicate:
+            self._require_variance(np.asarray(numbers.variance(locations)))
+
+    def _require_variance(self, variance: Floats) -> None:
+        rng, batches = np.random.default_rng(0), 4
+        found = sum((self.draw(64, rng) ** 2).mean(axis=1) for _ in range(batches)) / batches
+        if np.any(found > 1.7 * variance + 1e-100):  # chance gives that to no site in a billion
+            raise NumericalError(
+                "This kernel is too smooth for Vecchia's approximation to simulate at these "
+                f"locations. Use at most {MAX_EXACT:,}, more neighbors, or a rougher kernel."
+            )
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """As ``(locations, count)``."""

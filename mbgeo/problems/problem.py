@@ -72,11 +72,11 @@ class Problem:
         trend = Trend.of(dataset.rows.design, self.trend.names, self.coefficient_settings)
         return replace(self, dataset=dataset, trend=trend)
 
-    def at_exponent(self, values: Floats) -> "Problem":
-        """This problem with a free Box-Cox exponent fixed at its value in ``values``."""
+    def at_exponent(self, exponent: float) -> "Problem":
+        """This problem with its Box-Cox exponent fixed, if it had a free one."""
         if not self.has_free_exponent:
             return self
-        return replace(self, process=self.process.holding({len(values) - 1: float(values[-1])}))
+        return replace(self, process=self.process.holding({len(self.process.slots) - 1: exponent}))
 
     def with_replicates(self, latent: Floats, values: Floats) -> tuple[Flags, "Problem"]:
         """This problem with simulated responses, and which of them it could take.

@@ -206,7 +206,7 @@ class Result(Reported):
     def _empirical(self) -> "Variogram":
         from mbgeo.results.variogram import Variogram
 
-        return Variogram.of(self._problem.at_exponent(self._values))
+        return Variogram.of(self._problem.at_exponent(float(self._values[-1])))
 
     # What they share.
 

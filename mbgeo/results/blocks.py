@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from mbgeo.arrays import Floats, chunks
 from mbgeo.data.dataset import Rows
 from mbgeo.data.grid import per_axis
-from mbgeo.errors import check_count
+from mbgeo.errors import NumericalError, check_count
 from mbgeo.inference.scales import reaches
 from mbgeo.prediction import simulation
 from mbgeo.prediction.distributions import Mixture, Sample
@@ -62,10 +62,15 @@ class TransformedBlocks:
         for part in tracked(chunks(count, max(512 // len(self.support), 1)), "Blocks"):
             points = self._points(self.rows.take(np.isin(np.arange(count), np.r_[part])))
             each = -(-DRAWS // len(self.sets))
+            try:  # the mean is known exactly, which takes its sampling error out of the draws
+                mean = Mixtures(self.kriger, self.sets, points, transformed=True).whole.mean()
+            except NumericalError:
+                raise NumericalError(
+                    "A block averages expected measurements, which this back-transform does not "
+                    "have. Use the median at points, or simulate(..., target='signal').average()."
+                ) from None
             draws = np.concatenate([self._draw(values, points, each, rng) for values in self.sets])
             averages = draws.reshape(len(draws), len(self.support), -1).mean(axis=1)
-            # The mean is known exactly, which takes its sampling error out of the draws.
-            mean = Mixtures(self.kriger, self.sets, points, transformed=True).whole.mean()
             yield Sample(
                 averages * mean.reshape(len(self.support), -1).mean(axis=0) / averages.mean(axis=0)
             )

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from mbgeo.arrays import Floats, Ints, chunks, pad
+from mbgeo.errors import TooLargeError
 from mbgeo.kernels.locations import Locations
 from mbgeo.parallel import collect
 from mbgeo.solvers import batched
@@ -23,7 +24,7 @@ from mbgeo.solvers.ordering import best_distinct, quick_tree
 _THINNING = 4
 _MARGIN = 1.4  # a cell's nearest sites must reach this many times as far as its corners
 _DEEPEST = 40
-_GAP_EFFORT = 2
+_MOST_UNDER_BLOCK = 5000
 
 
 @dataclass(frozen=True)
@@ -53,26 +54,24 @@ class MultiscaleInterpolator:
     def _nearest(self) -> int:
         return min(3 * self.neighbors, len(self.order))
 
-    def _cells(self, points: Floats) -> tuple[Ints, Floats, Floats]:
-        """Each point's cell, the cells' centres, and how empty the space around each centre is."""
+    def _cells(self, points: Floats) -> tuple[Ints, Floats]:
+        """Each point's cell, and the cells' centres."""
         tree, dimension = self._trees[0], self._space.dimension
         width = 0.75 * (tree.maxes - tree.mins)[:dimension].max() or 1.0
         unit = (points[:, :dimension] - tree.mins[:dimension]) / width
         cell = _numbered(np.column_stack([np.floor(unit), points[:, dimension:]]))
         final, waiting = np.empty(len(points), dtype=np.intp), np.arange(len(points))
-        centres, emptiness, settled = [], [], 0
+        centres, settled = [], 0
         for depth in range(_DEEPEST + 1):
             member = np.empty(cell.max() + 1, dtype=np.intp)
             member[cell] = np.arange(len(cell))
             centre = points[waiting[member]]
             centre[:, :dimension] = tree.mins[:dimension] + (np.floor(unit[member]) + 0.5) * width
-            ranks = [1, self._nearest // 4 + 1, self._nearest + 1]
-            closest, close, farthest = tree.query(centre, ranks, workers=-1)[0].T
+            farthest = tree.query(centre, [self._nearest + 1], workers=-1)[0][:, 0]
             done = (farthest >= _MARGIN * width * np.sqrt(dimension) / 2) | (depth == _DEEPEST)
             arrived = done[cell]
             final[waiting[arrived]] = (settled + np.cumsum(done) - 1)[cell[arrived]]
             centres.append(centre[done])
-            emptiness.append(closest[done] / np.maximum(close[done], 1e-300))
             settled += done.sum()
             if arrived.all():
                 break
@@ -81,12 +80,35 @@ class MultiscaleInterpolator:
                 1 << np.arange(dimension)
             )
             cell = (np.cumsum(np.bincount(child) > 0) - 1)[child]
-        return final, np.concatenate(centres), np.concatenate(emptiness)
+        return final, np.concatenate(centres)
 
-    def _neighbours(self, centres: Floats, effort: int) -> Ints:
+    def _sizes(self, centres: Floats, targets: Locations, support: Floats | None) -> Ints:
+        """For each cell, how many of the nearest sites it needs, and how many in all."""
+        tree, nearest = self._trees[0], np.full(len(centres), self._nearest)
+        closest, close, farthest = tree.query(
+            centres, [1, self._nearest // 4 + 1, self._nearest], workers=-1
+        )[0].T
+        if support is not None:  # a block needs every site under it and around it
+            corner = targets.take(np.zeros(len(support), dtype=np.intp))
+            radius = np.linalg.norm(
+                self._space.place(corner.shifted(support.T)) - self._space.place(corner), axis=1
+            ).max()
+            covered = tree.query_ball_point(
+                centres, np.minimum(0.75 * farthest + radius, self._space.reach), return_length=True
+            )
+            if covered.max() > _MOST_UNDER_BLOCK:
+                raise TooLargeError(
+                    f"A block spans {covered.max():,} sites, past the limit of {_MOST_UNDER_BLOCK:,} for "
+                    "Vecchia. Use smaller blocks, or simulate(..., target='signal').average()."
+                )
+            nearest *= 2 ** np.ceil(np.log2(np.maximum(covered / self._nearest, 1))).astype(int)
+        # Inside a gap no near site screens the far ones, so more of them count.
+        far = np.where(closest > close / 2, 6 * self.neighbors, 3 * self.neighbors // 2)
+        return np.minimum(np.column_stack([nearest, nearest + far]), len(self.order))
+
+    def _neighbours(self, centres: Floats, nearest: int, wanted: int) -> Ints:
         """Site numbers for each cell, with the count of sites in empty places."""
-        wanted = min(effort * 9 * self.neighbors // 2, len(self.order))
-        nearest = min(self._nearest, wanted) if wanted < len(self.order) else wanted
+        nearest = nearest if wanted < len(self.order) else wanted
         each = 3 * (wanted - nearest) // (2 * max(len(self._trees) - 1, 1)) + 1
         counts = [max(nearest, each)] + [each] * (len(self._trees) - 1)
         candidates, ranks = [], []
@@ -98,14 +120,15 @@ class MultiscaleInterpolator:
         return np.where(found < 0, len(self.order), self.order[found])
 
     def __call__(self, targets: Locations, support: Floats | None) -> Interpolation:
-        cell, centres, emptiness = self._cells(self._space.place(targets))
+        cell, centres = self._cells(self._space.place(targets))
         fitted, variance = np.empty((targets.size, self.columns.shape[1])), np.empty(targets.size)
-        # Inside a gap no near site screens the far ones, so more of them count.
-        efforts = np.where(emptiness > 0.5, _GAP_EFFORT, 1)
-        for effort in np.unique(efforts):
-            groups, owners = _groups(np.flatnonzero(efforts[cell] == effort), cell)
+        sizes, kinds = np.unique(
+            self._sizes(centres, targets, support), axis=0, return_inverse=True
+        )
+        for kind, (nearest, wanted) in enumerate(sizes.tolist()):
+            groups, owners = _groups(np.flatnonzero(kinds.ravel()[cell] == kind), cell)
             used, owners = np.unique(owners, return_inverse=True)
-            near = self._neighbours(centres[used], int(effort))
+            near = self._neighbours(centres[used], nearest, wanted)
             batch = batched.batch_size(near.shape[1] + groups.shape[1])
             solver, columns = self._on_device
             found = collect(

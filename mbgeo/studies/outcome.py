@@ -17,7 +17,7 @@ class Study(Reported):
     """Tidy results: ``estimates`` by replicate, estimator and parameter, and ``runs``.
 
     A run has its predictive scores, the ``seconds`` of its fit, whether it ``failed``, and whether
-    it ``warned`` of poor convergence.
+    it ``warned`` of poor convergence or of a range without end.
     """
 
     estimates: pd.DataFrame

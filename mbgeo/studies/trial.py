@@ -88,7 +88,8 @@ class Trial:
                     result = self.template._with_estimates(
                         self.problem.with_response(observed), found.values[k]
                     )
-                    seconds, warned = shared, not found.converged[k]
+                    endless = self.problem.space.endless_ranges(found.values[k])
+                    seconds, warned = shared, bool(endless or not found.converged[k])
                 else:
                     raise NumericalError("The objective is not finite.")
                 run = {"failed": False, "warned": warned, "seconds": seconds}

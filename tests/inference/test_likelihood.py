@@ -171,7 +171,7 @@ def test_the_spherical_optimum_beats_a_fine_grid_of_ranges(meuse):
 def test_the_default_search_matches_many_starts(seed):
     _, model, method = search.problem(seed)
     fit = model.fit(method)
-    assert fit.loglik > search.best_of_many(fit) - 0.01
+    assert fit.loglik > search.best_of_many(fit)[0] - 0.01
 
 
 def test_bounds_hold_and_fixed_values_are_marked(meuse):

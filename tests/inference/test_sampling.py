@@ -79,7 +79,7 @@ def one_dimensional_case():
 
 def test_an_inaccurate_table_gives_way_to_exact_gradients(monkeypatch):
     model, expected = one_dimensional_case()
-    monkeypatch.setattr(tabulation, "_TAIL", np.inf)  # accept the first and crudest table
+    monkeypatch.setattr(sampling, "_TAILS", (np.inf,))  # accept the first and crudest table
     posterior = model.sample(seed=1, chains=2)
     assert posterior.table_error is None
     assert np.log(posterior.to_frame()["range"]).agg(["mean", "std"]).tolist() == pytest.approx(
@@ -231,3 +231,38 @@ def test_the_field_works_inside_a_numpyro_model():
         for length in (0.2999, 0.3, 0.3001)
     )
     assert (value, slope) == pytest.approx((here, (above - below) / 2e-4), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "prior", [dist.Normal(10.0, 20.0), dist.Uniform(0.0, 180.0)], ids=["normal", "uniform"]
+)
+def test_the_prior_of_an_angle_wraps_around(prior):
+    def kernel(angle):
+        return mg.Exponential(
+            variance=1, range=0.4, anisotropy=mg.Anisotropy(angle=angle, ratio=0.2)
+        )
+
+    table, angles = field(60, kernel(1)), np.arange(-59.5, 60)
+    logliks = [
+        mg.Model("z ~ a", table, kernel=kernel(angle), nugget=0.1).fit().loglik for angle in angles
+    ]
+    weights = np.exp(logliks) * (
+        stats.norm.pdf(angles, 10, 20) if isinstance(prior, dist.Normal) else 1
+    )
+    draws = (
+        mg.Model("z ~ a", table, kernel=kernel(prior), nugget=0.1)
+        .sample(seed=1, chains=2, draws=500)
+        .to_frame()["angle"]
+    )
+    expected = (
+        np.average(angles, weights=weights),
+        np.sqrt(np.cov(angles, aweights=weights, ddof=0)),
+    )
+    assert ((draws + 90) % 180 - 90).agg(["mean", "std"]).tolist() == pytest.approx(
+        expected, abs=0.2 * expected[1]
+    )
+
+
+def test_a_prior_in_radians_is_refused():
+    with pytest.raises(mg.MbgeoError, match="degrees"):
+        mg.Anisotropy(angle=dist.VonMises(0.5, 2.0))

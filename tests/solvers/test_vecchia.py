@@ -197,3 +197,28 @@ def test_the_check_tells_a_coarse_setting_from_a_fine_one(reml):
     assert (coarse.is_adequate, fine.is_adequate) == (False, True)
     assert "neighbors=4" in str(coarse)
     assert "exact" in str(reml.check_approximation())
+
+
+@pytest.mark.parametrize("side", [0.02, 0.3, 0.8])
+def test_blocks_of_any_width_are_close_to_exact(side):
+    options = {"kernel": mg.Exponential(variance=1, range=0.05), "nugget": 0.1}
+    table = field(1000, **options)
+    exact, found = (
+        mg.Model("z ~ 1", table, approximation=a, **options)
+        .fit()
+        .predict({"x": [0.5], "y": [0.5]}, block=side, block_points=12)
+        for a in ("exact", mg.Vecchia())
+    )
+    assert (found.mean[0], found.std[0]) == pytest.approx(
+        (exact.mean[0], exact.std[0]), abs=0.05 * exact.std[0]
+    )
+
+
+def test_draws_of_a_very_smooth_field_keep_their_variance_or_are_refused():
+    sites = np.random.default_rng(3).random((4500, 2))
+    draws = mg.simulate(
+        mg.Gaussian(variance=1, range=0.1), sites, draws=1000, seed=1, approximation=mg.Vecchia()
+    )
+    np.testing.assert_allclose(draws.values.var(axis=0), 1, atol=0.2)
+    with pytest.raises(mg.MbgeoError, match="too smooth"):
+        mg.simulate(mg.Wave(variance=1, range=0.03), sites, approximation=mg.Vecchia())
