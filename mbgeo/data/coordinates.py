@@ -3,14 +3,14 @@
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Floats
 from mbgeo.data import tables
-from mbgeo.errors import DataError, ModelError, check_choice, listing
+from mbgeo.errors import DataError, ModelError, listing
 from mbgeo.kernels.base import Kernel
 
 Coords: TypeAlias = str | Sequence[Hashable] | None
@@ -26,10 +26,13 @@ class Coordinates:
     geographic: bool = False
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, coords: Coords, crs: str | None) -> "Coordinates":
-        names = ("x", "y") if coords is None else (coords,) if isinstance(coords, str) else coords
-        if not 1 <= len(names) <= 3 or len(set(names)) < len(names):
-            raise ModelError(f"coords must name 1 to 3 different columns, not {coords!r}.")
+    def of(cls, frame: pd.DataFrame, coords: Any, crs: str | None) -> "Coordinates":
+        names = ["x", "y"] if coords is None else list(coords) if np.ndim(coords) == 1 else [coords]
+        if (
+            not all(isinstance(name, Hashable) for name in names)
+            or not 1 <= len(set(names)) == len(names) <= 3
+        ):
+            raise ModelError("coords must be the names of 1 to 3 different columns, in order.")
         for name in names:
             if name not in frame.columns:
                 error = tables.missing_column(frame.columns, name)
@@ -41,8 +44,9 @@ class Coordinates:
                 f"{listing(names)} look like longitude and latitude. Pass crs='EPSG:4326' for "
                 "distances on the globe, or crs='planar' to use the numbers as they are."
             )
-        crs = "planar" if crs is None else str(crs)
-        check_choice("crs", crs, ("planar", "EPSG:4326"))
+        crs = "planar" if crs is None else {"4326": "EPSG:4326"}.get(str(crs), str(crs))
+        if crs not in ("planar", "EPSG:4326"):
+            raise ModelError(f"crs is 'EPSG:4326', or 'planar' for any projection, not {crs!r}.")
         if crs != "planar" and (len(names) != 2 or latitudes[0] or longitudes[1]):
             raise ModelError("With crs='EPSG:4326', coords must be longitude, then latitude.")
         return cls(tuple(names), crs != "planar")

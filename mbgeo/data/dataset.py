@@ -115,12 +115,12 @@ class Dataset:
     def read_targets(self, frame: pd.DataFrame, *, covariates: bool = True) -> Rows:
         """New rows to predict at. Incomplete ones are passed over without a warning."""
         if covariates:
-            self._require_row_wise()
+            self._require_row_wise(response=False)
         return self._read(frame, observed=False, covariates=covariates).rows
 
     def read_observed(self, frame: pd.DataFrame) -> Rows:
         """New rows with their response, to score against."""
-        self._require_row_wise()
+        self._require_row_wise(response=True)
         known_noise = self.noise if self.noise in frame.columns else None
         return replace(self, noise=known_noise)._read(frame, observed=True).rows
 
@@ -199,18 +199,21 @@ class Dataset:
         matrix = member[:, :, None] * design.matrix[:, None, :]
         return design._replace(matrix=matrix.reshape(len(stratum), -1))
 
-    def _require_row_wise(self) -> None:
+    def _require_row_wise(self, *, response: bool) -> None:
         """Refuse terms such as ``I(x - x.mean())``, which new data would compute differently."""
-        if not self.formula.may_mix_rows:
-            return
-        probe = self.rows.take(np.isin(np.arange(self.count), spread(self.count // 2 + 1, 7)))
-        again = self.formula.design(probe.inputs, probe.index, probe.kept)[1]
-        again = self._by_stratum(again, probe.stratum)
-        if not all(np.allclose(a, b, 1e-9, 0) for a, b in zip(again, probe.design, strict=True)):
-            raise ModelError(
-                f"A term of {self.formula.text!r} depends on the other rows, so new data would "
-                "get another basis. Use center(), scale() or poly(), or compute the column first."
-            )
+        for position in spread(self.count, 4) if self.formula.may_mix_rows else ():
+            row = self.rows.take(np.arange(self.count) == position)
+            arguments = row.inputs, row.index, row.kept
+            again = [*self._by_stratum(self.formula.design(*arguments)[1], row.stratum)]
+            again += [self.formula.response(*arguments)] if response else []
+            if not all(
+                np.allclose(a, b, 1e-9, 1e-12)
+                for a, b in zip(again, (*row.design, row.response), strict=False)
+            ):
+                raise ModelError(
+                    f"A term of {self.formula.text!r} depends on the other rows, so new data would "
+                    "change it. Use center(), scale() or poly(), or compute the column first."
+                )
 
 
 def _known_variances(values: pd.Series) -> Floats:

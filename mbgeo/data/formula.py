@@ -6,13 +6,13 @@ import re
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import formulaic
 import numpy as np
 import pandas as pd
-from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.errors import DataMismatchWarning
 from formulaic.materializers import PandasMaterializer
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_eval
@@ -46,7 +46,7 @@ _FUNCTIONS: dict[str, Any] = {
     "sin": np.sin,
     "cos": np.cos,
     "factor": TRANSFORMS["C"],
-    "offset": TRANSFORMS["I"],
+    "offset": functools.partial(np.asarray, dtype=float),
 }
 
 
@@ -74,6 +74,7 @@ class Formula:
     variables: tuple[Variable, ...]
     context: Mapping[str, Any]
     spec: Any = None
+    left_state: dict[str, Any] = field(default_factory=dict)  # as of scale(); filled by first use
 
     @classmethod
     def parse(cls, text: str, frame: pd.DataFrame, context: Mapping[str, Any]) -> "Formula":
@@ -81,6 +82,8 @@ class Formula:
             raise ModelError(f"A formula looks like 'log(zinc) ~ sqrt(dist)', not {text!r}.")
         aliased, uses = _alias_columns(text, tuple(frame.columns), frozenset(context))
         left, _, right = (side.strip() for side in aliased.partition("~"))
+        if left in _FUNCTIONS or left in TRANSFORMS:
+            raise tables.missing_column(frame.columns, left)
         if not left or not right:
             raise ModelError(f"{text!r} needs both sides; 'z ~ 1' has a constant mean.")
         variables = tuple(
@@ -106,8 +109,8 @@ class Formula:
 
     @property
     def may_mix_rows(self) -> bool:
-        """Whether the right side calls anything but the functions known to work row by row."""
-        return bool(self.context or re.search(r"\.[^\W\d]|\blag\(", self.right))
+        """Whether the formula calls anything but the functions known to work row by row."""
+        return bool(self.context or re.search(r"\.[^\W\d]|\blag\(", self.left + self.right))
 
     def learn_levels(self, frame: pd.DataFrame, rows: Flags) -> "Formula":
         variables = tuple(
@@ -124,7 +127,7 @@ class Formula:
             if self.left in inputs:
                 values = inputs[self.left]
             else:
-                values = stateful_eval(self.left, scope, {}, {}, None)
+                values = stateful_eval(self.left, scope, {}, self.left_state, None)
             values = np.asarray(values, dtype=np.float64)
         if values.shape != (rows.sum(),):
             raise ModelError(f"The left side of {self.text!r} must give one number per row.")
@@ -162,7 +165,7 @@ class Formula:
         except DataMismatchWarning as mismatch:
             unseen = re.findall(r"\{.*\}", str(mismatch))
             raise DataError(f"A factor in {self.text!r} has unseen levels: {unseen}.") from None
-        except (FormulaicError, ArithmeticError, TypeError, ValueError, SyntaxError) as error:
+        except Exception as error:  # a formula runs any Python
             cause = error.__cause__ or error
             if isinstance(cause, _OutOfDomain):
                 where = _among(index, rows, cause.rows)
@@ -212,6 +215,17 @@ def _terms(right: str) -> Any:
     terms = formulaic.Formula(right)
     if not isinstance(terms, formulaic.SimpleFormula):
         raise ModelError("The right side of a formula cannot hold '|' or a second '~'.")
+    for power in re.finditer(r"\*\*\s*\d+", right):
+        before, after = right[: power.start()], right[power.end() :]
+        in_call = len(re.findall(r"[({]", before)) > len(re.findall(r"[)}]", before))
+        if not in_call and list(formulaic.Formula(before + after)) == list(terms):  # type: ignore[call-overload]
+            raise ModelError("A bare power is an interaction in a formula: write it as I(a**2).")
+    if any(
+        len(term.factors) > 1 and any(_is_offset(f.expr) for f in term.factors) for term in terms
+    ):
+        raise ModelError("An offset is a term of its own: multiply inside it, as offset(a * b).")
+    if re.search(r"-\s*offset\(", right):
+        raise ModelError("A minus removes a term from a formula: write offset(-a).")
     return terms
 
 
@@ -252,10 +266,6 @@ def _alias_columns(
             dot = method = ""
         if name not in by_name:
             raise tables.missing_column(columns, name)
-        before = text[: match.start()]
-        in_call = len(re.findall(r"[({]", before)) > len(re.findall(r"[)}]", before))
-        if after in ("**", "^") and "~" in before and not in_call:
-            raise ModelError(f"A bare power is an interaction in a formula: write I({name}**2).")
         key = name, bool(match["factor"]) and after in (",", ")")
         variables.setdefault(key, Variable(f"_v{len(variables)}_", by_name[name], key[1]))
         return f"{match['factor'] or ''}{variables[key].alias}{dot}{method}"

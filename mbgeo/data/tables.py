@@ -15,6 +15,7 @@ from mbgeo.errors import DataError, listing, suggestion
 Table: TypeAlias = Any
 
 _STARTS_AS_NUMBER = re.compile(r"\s*[<>≤≥=~(€$£]*\s*[-+−]?[.,]?\d")
+_MOST_NUMBERED_LEVELS = 20
 
 
 def is_grid(table: Table) -> bool:
@@ -33,7 +34,10 @@ def as_frame(table: Table) -> pd.DataFrame:
         table = as_dataset(table)
         return table.to_dataframe(dim_order=list(table.sizes)).reset_index()
     if isinstance(table, Mapping):
-        return pd.DataFrame(dict(table))
+        columns = {name: values if np.ndim(values) else [values] for name, values in table.items()}
+        if len(lengths := {len(values) for values in columns.values()}) > 1:
+            raise DataError(f"The columns differ in length: {listing(sorted(lengths))}.")
+        return pd.DataFrame(columns)
     raise DataError(
         f"Expected a pandas DataFrame, a dict of columns or an xarray grid, not "
         f"{type(table).__name__}."
@@ -52,6 +56,8 @@ def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
 def missing_column(columns: Any, name: Hashable) -> DataError:
     if len(columns) == 1 and re.search(r"[;\t]", str(columns[0])):
         hint = f"Its only column is {columns[0]!r}: read the file with the right sep=."
+    elif "Unnamed: 1" in columns:
+        hint = "Its first line was not the header: read the file with skiprows=."
     else:
         hint = suggestion(name, columns)
     return DataError(f"The table has no column {name!r}. {hint}")
@@ -77,10 +83,13 @@ def is_label(values: pd.Series) -> bool:
     """Whether a column names categories, rather than holding numbers that were read as text."""
     if is_numeric(values) or values.dtype.kind in "mM":
         return False
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return True
     distinct = values.dropna().unique()
-    return 2 * sum(bool(_STARTS_AS_NUMBER.match(str(cell))) for cell in distinct) < len(distinct)
+    numeric = sum(
+        isinstance(cell, str) and bool(_STARTS_AS_NUMBER.match(cell)) for cell in distinct
+    )
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return numeric <= _MOST_NUMBERED_LEVELS
+    return 3 * (numeric + sum(isinstance(cell, numbers.Real) for cell in distinct)) < len(distinct)
 
 
 def as_numbers(values: pd.Series) -> Floats:
@@ -130,11 +139,22 @@ def levels_of(values: pd.Series) -> list[Any]:
 
 def level_codes(values: pd.Series, levels: Sequence[Any]) -> Ints:
     """Each cell's position among ``levels``, or -1 in a gap."""
-    position = {level_name(level): code for code, level in enumerate(levels)}
     codes, seen = pd.factorize(values)
-    if unseen := [level_name(level) for level in seen if level_name(level) not in position]:
+    position: dict[Any, int] = {_as_number(level): code for code, level in enumerate(levels)}
+    position |= {level_name(level): code for code, level in enumerate(levels)}
+    found = [position.get(level_name(level), position.get(_as_number(level))) for level in seen]
+    if unseen := [
+        level_name(level) for level, code in zip(seen, found, strict=True) if code is None
+    ]:
         raise DataError(
-            f"Column {values.name!r} has levels that the fit has not seen: {listing(unseen)}. "
-            f"It knows {listing(position)}. Recode those rows, or set them to missing."
+            f"Column {values.name!r} has levels that the fit has not seen: {listing(unseen)}. It "
+            f"knows {listing(map(level_name, levels))}. Recode those rows, or set them to missing."
         )
-    return np.array([position[level_name(level)] for level in seen] + [-1])[codes]
+    return np.array([*found, -1])[codes]
+
+
+def _as_number(level: Any) -> float | str:
+    try:
+        return float(level)
+    except (TypeError, ValueError):
+        return str(level)

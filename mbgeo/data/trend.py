@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from mbgeo.arrays import Flags, Floats
 from mbgeo.data.basis import Basis
@@ -34,14 +35,18 @@ class Trend:
         centre, spread = np.zeros(len(names)), np.full(len(names), np.inf)
         for name, setting in settings.items():
             centre[names.index(name)], spread[names.index(name)] = _belief(name, setting)
+        return cls._over(design.matrix, names, centre, spread)
+
+    @classmethod
+    def _over(cls, matrix: Floats, names: list[str], centre: Floats, spread: Floats) -> "Trend":
         free = spread > 0
-        if len(design.matrix) <= free.sum():
+        if len(matrix) <= free.sum():
             raise DataError(
-                f"There are fewer rows than parameters: {len(design.matrix)} row(s) for "
+                f"There are fewer rows than parameters: {len(matrix)} row(s) for "
                 f"{free.sum()} coefficient(s) and the covariance."
             )
         free_names = [name for name, is_free in zip(names, free, strict=True) if is_free]
-        return cls(names, centre, spread, Basis.of(design.matrix[:, free], free_names))
+        return cls(names, centre, spread, Basis.of(matrix[:, free], free_names))
 
     @property
     def free(self) -> Flags:
@@ -55,6 +60,25 @@ class Trend:
         """The basis of the unknown part of the trend, and the known part as an offset."""
         known = design.matrix[:, ~self.free] @ self.centre[~self.free]
         return Design(self.basis(design.matrix[:, self.free]), design.offset + known)
+
+    def within(self, design: Design, rows: Flags) -> tuple["Trend", Flags]:
+        """The trend of some rows, and which of all the rows it can predict.
+
+        A coefficient that they cannot see, as of a level that they lack, is held at its centre.
+        """
+        basis, spread = self.encode(design).matrix, self.spread.copy()
+        sizes, directions = np.linalg.eigh(basis[rows].T @ basis[rows])
+        blind = directions[:, sizes < 1e-12]
+        if blind.size:
+            weights = (
+                self.basis.to_coefficients
+                @ blind
+                * np.linalg.norm(design.matrix[:, self.free], axis=0)[:, None]
+            )
+            pivots = linalg.qr(weights[::-1].T, mode="r", pivoting=True)[1][: blind.shape[1]]
+            spread[np.flatnonzero(self.free)[::-1][pivots]] = 0
+        estimable = np.linalg.norm(basis @ blind, axis=1) <= 1e-6 * np.linalg.norm(basis, axis=1)
+        return self._over(design.matrix[rows], self.names, self.centre, spread), estimable
 
     def coefficients(self, in_basis: Floats) -> Floats:
         """All of the user's coefficients, from those of the basis along the last axis."""

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from mbgeo.arrays import Array, Floats, Ints, pad
+from mbgeo.errors import check_between
 
 # One array per axis, rather than a trailing axis, so that compiled loops vectorise.
 Point: TypeAlias = tuple[Array, ...]
@@ -53,7 +54,8 @@ def unit_vector(direction: float | str, dimension: int) -> Floats:
     """The direction that lies so many degrees clockwise from north, or ``"vertical"``."""
     if dimension == 1:
         return np.ones(1)
-    if direction == "vertical":
+    if direction == "vertical" and dimension == 3:
         return np.array([0.0, 0.0, 1.0])
+    check_between("A direction, unless 'vertical' in 3-D,", direction, -np.inf)
     angle = np.radians(float(direction))
     return np.array([np.sin(angle), np.cos(angle), 0.0])[:dimension]

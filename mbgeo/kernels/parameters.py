@@ -85,7 +85,7 @@ class Role:
             raise ModelError(f"The prior of {name} must be a continuous scalar distribution.")
         if value.prior is not None and "circular" in repr(value.prior.support).lower():
             raise ModelError(
-                f"The prior of {name} is in radians. An angle takes one in degrees, such as Normal(30, 10)."
+                f"The prior of {name} is in radians. Give one in degrees, like Normal(30, 10)."
             )
         start = None if value.start is None else self._number(f"The start of {name}", value.start)
         lower, upper = value.within(*self.valid)

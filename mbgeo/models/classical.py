@@ -166,7 +166,7 @@ class InverseDistance:
             return self._validation(
                 rows, [(everyone, self._interpolate(rows, own=everyone))], "leave-one-out"
             )
-        splits, scheme = folding.split(folds, self._dataset.points, rows.kept, seed)
+        splits, scheme = folding.split(folds, self._dataset.points, rows.index, rows.kept, seed)
         parts = []
         for train, test in splits:
             fold = folding.as_flags(train, test, count)

@@ -23,7 +23,7 @@ from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.kernels.process import Process
 from mbgeo.prediction.kriging import Targets
-from mbgeo.problems.specification import boxcox_exponent, repeated_sites, specify
+from mbgeo.problems.specification import boxcox_exponent, by_stratum, repeated_sites, specify
 from mbgeo.solvers.base import Solver
 from mbgeo.solvers.choice import Approximation, make_solver, require_exact_size, resolve
 
@@ -33,7 +33,7 @@ class Problem:
     dataset: Dataset
     process: Process
     trend: Trend
-    coefficient_settings: Any
+    options: dict[str, Any]  # the user's kernel and nugget
     approximation: Approximation
     # Simulated responses that stand in for the data's: logs where λ is free, else transformed.
     replicates: Floats | None = None
@@ -58,19 +58,26 @@ class Problem:
                 raise ModelError(
                     "mean= goes with a formula like 'z ~ 1'. For a trend, use coefficients=."
                 )
-            coefficients = dict.fromkeys(dataset.coefficient_names, mean)
+            coefficients = dict(
+                zip(dataset.coefficient_names, by_stratum(dataset, "mean", mean), strict=True)
+            )
         trend = Trend.of(dataset.rows.design, dataset.coefficient_names, coefficients)
         process = specify(dataset, kernel, nugget, boxcox_exponent(transform))
-        return cls(dataset, process, trend, coefficients, approximation)._checked()
+        options = {"kernel": kernel, "nugget": nugget}
+        return cls(dataset, process, trend, options, approximation)._checked()
 
     def with_kernel(self, kernel: Kernel | None, nugget: Parameter) -> "Problem":
-        process = specify(self.dataset, kernel, nugget, self.process.boxcox)
-        return replace(self, process=process)._checked()
+        """This problem with another kernel or nugget; ``None`` keeps the present one."""
+        given = {"kernel": kernel, "nugget": nugget}
+        options = self.options | {name: value for name, value in given.items() if value is not None}
+        process = specify(self.dataset, options["kernel"], options["nugget"], self.process.boxcox)
+        return replace(self, process=process, options=options)._checked()
 
-    def subset(self, rows: Flags) -> "Problem":
+    def subset(self, rows: Flags) -> tuple["Problem", Flags]:
+        """This problem on some of its rows, and the rows whose trend those can still estimate."""
         dataset = self.dataset.subset(rows)
-        trend = Trend.of(dataset.rows.design, self.trend.names, self.coefficient_settings)
-        return replace(self, dataset=dataset, trend=trend)
+        trend, estimable = self.trend.within(self.dataset.rows.design, rows)
+        return replace(self, dataset=dataset, trend=trend), estimable
 
     def at_exponent(self, exponent: float) -> "Problem":
         """This problem with its Box-Cox exponent fixed, if it had a free one."""

@@ -26,7 +26,7 @@ def boxcox_exponent(transform: str | BoxCox | None) -> Parameter:
 def specify(dataset: Dataset, kernel: Any, nugget: Any, exponent: Parameter) -> Process:
     kernels, nuggets = [], []
     for one, its_nugget in zip(
-        _each(dataset, "kernel", kernel), _each(dataset, "nugget", nugget), strict=True
+        by_stratum(dataset, "kernel", kernel), by_stratum(dataset, "nugget", nugget), strict=True
     ):
         kernels.append(dataset.coordinates.admit(Exponential() if one is None else one))
         # Only repeated sites can tell a nugget from microscale variation.
@@ -41,7 +41,7 @@ def specify(dataset: Dataset, kernel: Any, nugget: Any, exponent: Parameter) -> 
     )
 
 
-def _each(dataset: Dataset, option: str, setting: Any) -> list[Any]:
+def by_stratum(dataset: Dataset, option: str, setting: Any) -> list[Any]:
     """One setting for each stratum."""
     if not isinstance(setting, Mapping):
         return [setting] * len(dataset.stratum_names)

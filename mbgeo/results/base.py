@@ -1,5 +1,6 @@
 """What fits and posteriors share: they predict, simulate and validate in the same way."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,14 @@ if TYPE_CHECKING:
 def central_intervals(draws: pd.DataFrame, level: float) -> pd.DataFrame:
     ends = np.nanquantile(draws.to_numpy(), [(1 - level) / 2, (1 + level) / 2], axis=0)
     return pd.DataFrame(np.reshape(ends, (2, -1)).T, draws.columns, ["lower", "upper"])
+
+
+def by_name(fits: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
+    """Fits under the user's names, or else under their methods."""
+    if isinstance(fits, Mapping):
+        return dict(fits)
+    methods = [fit.method for fit in fits]
+    return {f"{m} {k + 1}" if methods.count(m) > 1 else m: fits[k] for k, m in enumerate(methods)}
 
 
 class Result(Reported):

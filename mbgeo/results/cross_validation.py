@@ -1,6 +1,6 @@
 """Predicting rows that a result is made to forget, or has never seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from mbgeo.arrays import Floats, Ints, Seed
 from mbgeo.data import tables
-from mbgeo.errors import DataError, check_between, quietly, warn
+from mbgeo.data.dataset import Rows
+from mbgeo.errors import check_between, quietly, warn
 from mbgeo.inference.collapsed import Collapsed
 from mbgeo.parallel import on_cluster
 from mbgeo.prediction.distributions import Mixture
@@ -53,7 +54,9 @@ class Validator:
                 "leave-one-out",
             )
         else:
-            splits, scheme = folding.split(folds, dataset.points, dataset.rows.kept, seed)
+            splits, scheme = folding.split(
+                folds, dataset.points, dataset.rows.index, dataset.rows.kept, seed
+            )
             tests = [test for _, test in splits]
             mixtures = on_cluster(Validator._fold, self, splits, client, "Folds")
         parts = [
@@ -81,14 +84,15 @@ class Validator:
         )
 
     def _fold(self, split: tuple[Ints | None, Ints]) -> Mixture:
-        result, whole = self.result, self.result._problem
+        whole = self.result._problem
         fold = folding.as_flags(*split, whole.dataset.count)
         rows = whole.dataset.rows.take(fold.test)
-        try:
-            part = whole.subset(fold.train)
-        except DataError as error:
-            held_out = whole.dataset.rows.describe(fold.test)
-            raise DataError(f"Without {held_out}, the trend cannot be estimated. {error}") from None
+        part, estimable = whole.subset(fold.train)
+        mixture = self._from_part(part, rows)
+        return replace(mixture, centres=np.where(estimable[fold.test], mixture.centres, np.nan))
+
+    def _from_part(self, part: Problem, rows: Rows) -> Mixture:
+        result = self.result
         if self.refit:
             with quietly():
                 return result._refit(part)._predictive(rows, self.kriging)

@@ -16,7 +16,7 @@ from mbgeo.kernels.parameters import Parameter
 from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
 from mbgeo.results import notes
-from mbgeo.results.base import Result
+from mbgeo.results.base import Result, by_name
 from mbgeo.results.fit import Fit
 from mbgeo.results.pairs import Cloud, Envelope, VariogramMap
 from mbgeo.results.report import Report, Reported
@@ -91,7 +91,7 @@ class Variogram(Reported):
 
     def fit(
         self,
-        kernel: Kernel | Sequence[Kernel] | None = None,
+        kernel: Kernel | list[Kernel] | None = None,
         *,
         nugget: Parameter = None,
         weights: str = "pairs/distance2",
@@ -103,7 +103,7 @@ class Variogram(Reported):
         """
         if kernel is None and nugget is None:
             return VariogramFit(self, weights)
-        if not isinstance(kernel, Sequence):
+        if not isinstance(kernel, list | tuple):
             return VariogramFit(self._with_kernel(kernel, nugget), weights)
         if not kernel:
             raise ModelError("The list of kernels is empty.")
@@ -152,10 +152,10 @@ class Variogram(Reported):
         """
         check_count("replicates", replicates, 19)
         problem, rng = self._problem, np.random.default_rng(seed)
-        if model is not None and not np.array_equal(
-            model._problem.dataset.points, problem.dataset.points
-        ):
-            raise ModelError("The model was fitted to other sites than this variogram's.")
+        if model is not None and not (isinstance(model, Result) and self._is_of(model)):
+            raise ModelError(
+                "An envelope needs a fit to this variogram's sites, response and transform."
+            )
 
         def simulated(count: int) -> Floats:
             if model is not None:
@@ -169,6 +169,16 @@ class Variogram(Reported):
 
         kind = "permutations" if model is None else f"data simulated from the {model.method} model"
         return self._envelope(simulated, replicates, level, kind)
+
+    def _is_of(self, model: Result) -> bool:
+        own, other = self._problem, model._problem.at_exponent(float(model._values[-1]))
+        same_sites = np.array_equal(own.dataset.points, other.dataset.points)
+        same_scale = own.process.boxcox == other.process.boxcox
+        return (
+            same_sites
+            and same_scale
+            and np.allclose(own.dataset.rows.response, other.dataset.rows.response)
+        )
 
     def _envelope(self, simulated: Any, replicates: int, level: float, kind: str) -> Envelope:
         check_between("level", level, upper=1)
@@ -192,11 +202,16 @@ class Variogram(Reported):
             f"semivariance of {problem.response_name}{scale}",
         )
 
-    def plot(self, fits: Result | Mapping[str, Result] | None = None, *, ax: Any = None) -> Any:
-        """The semivariances, under the curve of a fit or of each in a dict. Returns the axes."""
+    def plot(
+        self,
+        fits: Result | Sequence[Result] | Mapping[str, Result] | None = None,
+        *,
+        ax: Any = None,
+    ) -> Any:
+        """The semivariances, under the curve of a fit, or of several. Returns the axes."""
         from mbgeo.plots import variograms
 
-        named = {fits.method: fits} if isinstance(fits, Result) else fits or {}
+        named = by_name([fits] if isinstance(fits, Result) else fits or [])
         distances = np.linspace(1e-4, 1, 192) * self._binning.cutoff
         noise = self._problem.dataset.rows.noise.mean()
 
@@ -224,7 +239,10 @@ class VariogramFit(Fit):
         problem, bins = variogram._problem, variogram._bins
         if problem.process.free:
             problem.require_estimable()
-        if problem.process.estimates_anisotropy and len(variogram._binning.directions) < 3:
+        if (
+            problem.process.estimates_anisotropy
+            and len({d % 180 for d in variogram._binning.directions if not isinstance(d, str)}) < 3
+        ):
             raise ModelError("Estimating anisotropy needs at least three directions.")
         found = least_squares.fit(problem.space, bins, variogram._binning, weights)
         super().__init__(problem, found.values[0])

@@ -98,8 +98,8 @@ class MultiscaleInterpolator:
             )
             if covered.max() > _MOST_UNDER_BLOCK:
                 raise TooLargeError(
-                    f"A block spans {covered.max():,} sites, past the limit of {_MOST_UNDER_BLOCK:,} for "
-                    "Vecchia. Use smaller blocks, or simulate(..., target='signal').average()."
+                    f"A block spans {covered.max():,} sites, past Vecchia's limit of "
+                    f"{_MOST_UNDER_BLOCK:,}. Use smaller blocks, or average joint draws."
                 )
             nearest *= 2 ** np.ceil(np.log2(np.maximum(covered / self._nearest, 1))).astype(int)
         # Inside a gap no near site screens the far ones, so more of them count.

@@ -1,6 +1,6 @@
 """Fits side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from mbgeo.errors import ModelError
 from mbgeo.models.classical import InverseDistance
 from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
-from mbgeo.results.base import Result
+from mbgeo.results.base import Result, by_name
 from mbgeo.results.likelihood_fit import LikelihoodFit
 from mbgeo.results.report import Report, Reported, number
 from mbgeo.results.variogram import VariogramFit
@@ -40,6 +40,10 @@ def compare(
     require_same_data(named)
     seed = int(np.random.default_rng(seed).integers(1 << 62)) if not isinstance(seed, int) else seed
     folds = folds if isinstance(folds, str) or not hasattr(folds, "__next__") else list(folds)  # type: ignore[arg-type]
+    first, *others = (_dataset(fit).rows.coordinates for fit in named.values())
+    by_position = isinstance(folds, Iterable) and not isinstance(folds, str | pd.Series)
+    if by_position and not all(np.array_equal(first, other) for other in others):
+        raise ModelError("The fits have their rows in different orders: give folds as a Series.")
     restricted = [fit for fit in named.values() if fit.method == "REML"]
     one_trend = all(
         same_restricted_data(fit._problem, restricted[0]._problem) for fit in restricted
@@ -76,10 +80,7 @@ def _named(fits: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
     )
     if not items or not all(isinstance(fit, Result | InverseDistance) for fit in items):
         raise ModelError("compare takes a dict or a list of fits, posteriors and idw() baselines.")
-    if isinstance(fits, Mapping):
-        return dict(fits)
-    methods = [fit.method for fit in items]
-    return {f"{m} {k + 1}" if methods.count(m) > 1 else m: items[k] for k, m in enumerate(methods)}
+    return by_name(fits)
 
 
 def _dataset(fit: Result | InverseDistance) -> Dataset:
@@ -193,5 +194,8 @@ class Comparison(Reported):
             raise ModelError("Inverse distance weighting has no variogram to plot.")
         if len({fit._problem.process.boxcox for fit in fits.values()}) > 1:
             raise ModelError("These variograms are on different scales: plot each fit on its own.")
-        shown = max(fits.values(), key=lambda fit: isinstance(fit, VariogramFit))
+        shown = max(
+            fits.values(),
+            key=lambda fit: (len(fit._problem.process.strata), isinstance(fit, VariogramFit)),
+        )
         return shown._empirical().plot(fits, ax=ax)

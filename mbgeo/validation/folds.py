@@ -55,11 +55,13 @@ def is_leave_one_out(folds: Folds) -> bool:
     return isinstance(folds, str) and folds == "loo"
 
 
-def split(folds: Folds, points: Floats, kept: Flags, seed: Seed) -> tuple[list[Any], str]:
+def split(
+    folds: Folds, points: Floats, index: pd.Index, kept: Flags, seed: Seed
+) -> tuple[list[Any], str]:
     """The positions to train and to test on in each fold, and what to call the scheme.
 
-    ``kept`` marks the table's rows that the model uses. A fold's training rows are ``None`` where
-    they are all the others.
+    ``index`` is the table's, and ``kept`` marks the rows that the model uses. A fold's training
+    rows are ``None`` where they are all the others.
     """
     rng, count = np.random.default_rng(seed), len(points)
     if isinstance(folds, str) and folds == "spatial":
@@ -76,11 +78,11 @@ def split(folds: Folds, points: Floats, kept: Flags, seed: Seed) -> tuple[list[A
         # Dealing in the order of the coordinates makes the folds independent of the rows' order.
         labels[np.lexsort(points.T)] = rng.permutation(count) % int(folds)
     elif isinstance(folds, Iterable) and not isinstance(folds, str):
-        given = list(folds)
+        given = list(_aligned(folds, index))
         if given and isinstance(given[0], tuple | list):
             return _from_pairs(given, kept), "given folds"
-        if len(given) != len(kept):
-            raise ModelError(f"folds has {len(given)} labels for a table of {len(kept)} rows.")
+        if len(given) != len(kept) or np.ndim(given[0]):
+            raise ModelError(f"folds needs one label for each of the table's {len(kept)} rows.")
         labels, name = pd.factorize(pd.Series(given))[0][kept], "given folds"
     else:
         raise ModelError(
@@ -92,6 +94,13 @@ def split(folds: Folds, points: Floats, kept: Flags, seed: Seed) -> tuple[list[A
     if not tests or len(tests[0]) == count:
         raise ModelError("The folds must hold out some rows and keep others.")
     return [(None, rows) for rows in tests], name
+
+
+def _aligned(labels: Any, index: pd.Index) -> Iterable[Any]:
+    """A Series in the table's order, if it has the table's rows."""
+    if isinstance(labels, pd.Series) and labels.index.is_unique and index.isin(labels.index).all():
+        return labels.reindex(index)
+    return labels
 
 
 def _from_pairs(pairs: list[Any], kept: Flags) -> list[tuple[Ints, Ints]]:

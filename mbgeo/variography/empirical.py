@@ -195,6 +195,5 @@ def _directions(
     if directions and dimension == 1:
         raise ModelError("Directions need two or three coordinates.")
     for direction in directions:
-        if direction != "vertical" or dimension < 3:
-            check_between("A direction, unless 'vertical' in 3-D,", direction, -361, 361)
+        unit_vector(direction, dimension)  # checks it
     return tuple(d if d == "vertical" else float(d) for d in directions)

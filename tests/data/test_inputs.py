@@ -166,7 +166,11 @@ def test_numbers_read_as_text_are_shown(meuse, column, cell):
             use()
 
 
-def test_a_wrong_separator_is_named(meuse):
+def test_a_wrong_separator_or_a_title_row_is_named(meuse):
+    with pytest.raises(DataError, match="skiprows="):
+        mg.Model(
+            FORMULA, pd.read_csv(io.StringIO("Title" + "," * 13 + "\n" + meuse.to_csv(index=False)))
+        )
     with pytest.raises(DataError, match="sep="):
         mg.Model(FORMULA, pd.read_csv(io.StringIO(meuse.to_csv(sep=";", index=False))))
 
@@ -198,7 +202,11 @@ def test_a_missed_name_suggests_the_nearest(meuse, read):
         ("zinc", "looks like"),
         ("~ dist", "both sides"),
         ("zinc ~ sqroot(dist)", "Did you mean 'sqrt'"),
-        ("zinc ~ dist^2", r"I\(dist\*\*2\)"),
+        ("zinc ~ dist^2", "bare power"),
+        ("zinc ~ dist + sqrt(dist)**2", "bare power"),
+        ("zinc ~ offset(dist):elev", "term of its own"),
+        ("zinc ~ elev - offset(dist)", "minus"),
+        ("np.foo(zinc) ~ 1", "Cannot evaluate"),
         ("zinc ~ (dist", "Cannot evaluate"),
         ("zinc ~ dist | soil", r"'\|'"),
     ],
@@ -235,7 +243,13 @@ def test_new_data_use_the_training_basis_in_any_chunk(meuse, term):
 
 def test_a_term_that_depends_on_other_rows_is_refused_for_new_data(meuse, grid):
     with pytest.raises(ModelError, match="other rows"):
-        known("log(zinc) ~ I(dist - dist.mean())", meuse).predict(grid)
+        known("log(zinc) ~ I(dist / dist.max())", meuse.sort_values("dist")[::-1]).predict(grid)
+    with pytest.raises(ModelError, match="other rows"):
+        known("zinc / zinc.max() ~ 1", meuse).score(meuse[:9])
+    observed = known("scale(zinc) ~ 1", meuse).score(meuse[:9]).to_frame()["observed"]
+    np.testing.assert_allclose(
+        observed, (meuse["zinc"][:9] - meuse["zinc"].mean()) / meuse["zinc"].std()
+    )
 
 
 def test_a_quadratic_trend_in_large_coordinates_with_anisotropy(meuse, grid):

@@ -3,7 +3,7 @@ import pytest
 import scoringrules
 
 import mbgeo as mg
-from mbgeo.errors import DataError, ModelError
+from mbgeo.errors import ModelError
 from tests.support import SPHERICAL, field, points, reference
 
 FORMULA = "log(zinc) ~ sqrt(dist)"
@@ -99,12 +99,23 @@ def test_fold_labels_follow_the_table_past_dropped_rows(meuse):
 
 
 def test_a_level_seen_only_in_its_fold_is_reported(meuse):
-    fit = mg.Model("log(zinc) ~ C(soil)", meuse, **SPHERICAL).fit()
-    with pytest.raises(DataError, match="trend cannot be estimated"):
-        fit.cross_validate(meuse["soil"])
-    lone = mg.Model("log(zinc) ~ C(first)", meuse.assign(first=meuse.index == 0), **SPHERICAL).fit()
-    with pytest.warns(mg.MbgeoWarning, match="1 of 155 rows could not be predicted"):
-        assert np.isfinite(lone.cross_validate().scores).all()
+    for first in ("a", "z"):  # the baseline level, or another
+        table = meuse.assign(
+            kind=np.where(meuse.index == 0, first, meuse["soil"].map({1: "k", 2: "l", 3: "m"}))
+        )
+        fit, found = mg.Model("log(zinc) ~ kind", table, **SPHERICAL).fit(), []
+        for folds in ("loo", range(155)):
+            with pytest.warns(mg.MbgeoWarning, match="1 of 155 rows could not be predicted"):
+                found.append(fit.cross_validate(folds).scores)
+        assert np.isfinite(found[0]).all()
+        np.testing.assert_allclose(*found)
+
+
+def test_a_series_of_fold_labels_is_aligned_by_index(meuse, reml):
+    shuffled = meuse["soil"].sample(frac=1, random_state=0)
+    assert reml.cross_validate(shuffled)["rmse"] == pytest.approx(
+        reml.cross_validate(meuse["soil"])["rmse"]
+    )
 
 
 @pytest.mark.parametrize(

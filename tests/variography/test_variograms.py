@@ -210,3 +210,19 @@ def test_sliders_end_in_a_usable_fit(meuse, grid):
 def test_bad_options_are_named(options, cause):
     with pytest.raises((ModelError, DataError), match=cause):
         mg.variogram("z ~ 1", field(30), **options).fit()
+
+
+def test_a_fit_option_leaves_the_rest_of_the_model_alone(meuse):
+    expected = {
+        key: GSTAT["fits"]["spherical_nugget_fixed"][key] for key in ("variance", "range", "nugget")
+    }
+    for fit in (
+        mg.Model("log(zinc) ~ 1", meuse, kernel=mg.Spherical()).fit("variogram", nugget=0.06),
+        mg.Model("log(zinc) ~ 1", meuse, nugget=0.06).fit("variogram", kernel=mg.Spherical()),
+    ):
+        assert dict(fit.params) == pytest.approx(expected, rel=1e-3)
+
+
+def test_an_envelope_refuses_a_model_on_another_scale(meuse):
+    with pytest.raises(ModelError, match="transform"):
+        mg.variogram("zinc ~ 1", meuse).envelope(mg.Model("zinc ~ 1", meuse, transform="log").fit())
