@@ -9,10 +9,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 
+import mbgeo as mg
 from benchmarks.rows import ROWS, Row
 
 _ROOT = Path(__file__).parents[1]
@@ -86,14 +88,42 @@ def measure(row: Row, wanted: list[str] | None, budget: float) -> tuple[bool, li
         for mine, other, table in zip(ours, results, tables, strict=False)
     ]
     agreed, evidence = min(checks, key=lambda check: check[0])
-    ratio = min(map(_warm, theirs.values())) / _warm(ours)
-    verdict = f"{row.target}×" + ("" if ratio >= row.target else " **missed**")
-    return agreed, [
-        *cells,
-        f"{ratio:.1f}×",
-        verdict,
-        ("" if agreed else "**disagree:** ") + evidence,
+    fastest = min(map(_warm, theirs.values()))
+    ratio = fastest / _warm(ours)
+    found, wanted = f"{ratio:.1f}×", f"{row.target}×" + _missed(ratio < row.target)
+    if row.first_target:
+        found += f"; first {fastest / ours[0][0]:.1f}×"
+        wanted += f"; {row.first_target}×" + _missed(fastest / ours[0][0] < row.first_target)
+    return agreed, [*cells, found, wanted, ("" if agreed else "**disagree:** ") + evidence]
+
+
+def _missed(missed: bool) -> str:
+    return " **missed**" if missed else ""
+
+
+def _against_own(
+    title: str, ours: float, name: str, baseline: float, most: float
+) -> tuple[bool, list[str]]:
+    wanted = f"at most {most}×" + _missed(ours > most * baseline)
+    return True, [
+        title,
+        "",
+        f"{ours:.3g}",
+        f"{name} {baseline:.3g}",
+        f"{ours / baseline:.1f}× as long",
+        wanted,
+        "",
     ]
+
+
+def posterior_map() -> tuple[bool, list[str]]:
+    model, grid = mg.Model("log(zinc) ~ sqrt(dist)", mg.datasets.meuse()), mg.datasets.meuse_grid()
+
+    def seconds(result) -> float:
+        return np.median(timeit.repeat(lambda: result.predict(grid).variance, number=1, repeat=9))
+
+    ours, plug_in = seconds(model.sample(seed=1)), seconds(model.fit())
+    return _against_own("Posterior-predictive map, meuse", ours, "plug-in map", plug_in, 50)
 
 
 def cold_start() -> tuple[bool, list[str]]:
@@ -105,21 +135,12 @@ def cold_start() -> tuple[bool, list[str]]:
     ours, imports = np.median(
         [[seconds(_COLD_START), seconds("import jax, pandas, formulaic")] for _ in range(5)], axis=0
     )
-    verdict = "at most 3×" + ("" if ours <= 3 * imports else " **missed**")
-    title = "New process: import, fit, krige"
-    return True, [
-        title,
-        f"{ours:.3g}",
-        "",
-        f"imports {imports:.3g}",
-        f"{ours / imports:.1f}× as long",
-        verdict,
-        "",
-    ]
+    return _against_own("New process: import, fit, krige", ours, "imports alone", imports, 3)
 
 
 def main() -> None:
-    everything = ["1", "2", *list(ROWS)[1:]]
+    own = {"2": cold_start, "7c": posterior_map}
+    everything = sorted([*ROWS, *own], key=lambda key: (int(key.rstrip("abc")), key))
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "rows", nargs="*", default=everything, help=f"any of {' '.join(everything)}"
@@ -139,7 +160,7 @@ def main() -> None:
     all_agree = True
     for key in options.rows:
         agreed, cells = (
-            cold_start() if key == "2" else measure(ROWS[key], options.peers, options.seconds)
+            own[key]() if key in own else measure(ROWS[key], options.peers, options.seconds)
         )
         all_agree &= bool(agreed)
         print(f"| {key} | {' | '.join(cells)} |", flush=True)

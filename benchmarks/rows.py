@@ -71,6 +71,7 @@ class Row(NamedTuple):
     targets: Callable[[int], pd.DataFrame] = lambda seed: data.sites(1, np.random.default_rng(0))
     # What a call yields, where time is counted per unit of that.
     work: Callable = lambda package, answer: 1.0
+    first_target: float | None = None
 
 
 def _sized(count):
@@ -82,7 +83,7 @@ def _many(seed):
 
 
 _FITTERS, _VECCHIA = ("gpboost", "spmodel", "geoR"), ("GpGp", "gpboost")
-_ESS = {"data_sets": 4, "work": smallest_ess}
+_ESS = {"data_sets": 4, "work": smallest_ess, "first_target": 3}
 
 ROWS = {
     "1": Row("ML, meuse", "ml", data.meuse, _FITTERS, 1, no_lower_loglik, 40),

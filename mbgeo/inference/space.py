@@ -131,7 +131,6 @@ class Space:
         free = self.unit * np.where(self.linear, points, growth - self.floor)
         free = np.where(points <= self.lower, self.least, np.minimum(free, self.most))
         jacobian = (self.unit * growth)[:, :, None] * np.eye(len(self.free))
-        free[:, np.isinf(self.least) & np.isinf(self.most)] %= 180  # angles without bounds
         for angle, ratio, length in self.ellipses:
             pair = [angle, ratio]
             free[:, angle], stretch = from_log_metric(*points[:, pair].T)
@@ -143,6 +142,7 @@ class Space:
                 free[:, length] *= np.exp(stretch / 2)
                 jacobian[:, length, length] = free[:, length]
                 jacobian[:, length, pair] = free[:, length, None] * outward / 2
+        free[:, np.isinf(self.least) & np.isinf(self.most)] %= 180  # angles without bounds
         if self.couplings.any():
             factor = np.exp(free @ self.couplings.T)
             jacobian = factor[..., None] * (
