@@ -1,54 +1,128 @@
 """A few posterior draws that stand for them all."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
+from scipy.special import ndtr
 
 from mbgeo.arrays import Floats, Ints
 from mbgeo.prediction.distributions import Mixture
+from mbgeo.solvers.ordering import grouped
 
-_POOL = 48
+WANTED_ERROR = 0.01
+_MOST_SETS = 1024
+_FEWEST_SETS = 12
+
+
+class Mix(NamedTuple):
+    """Weighted parameter vectors, and the error of their mixture against that of all the draws."""
+
+    sets: Floats
+    weights: Floats
+    error: float = 0.0
+
+    @classmethod
+    def evenly(cls, sets: Floats, error: float = 0.0) -> "Mix":
+        return cls(sets, np.full(len(sets), 1 / len(sets)), error)
 
 
 class Representatives:
-    """Orders draws so that every leading part has nearly the mean and covariance of the whole.
+    """The draws, halved again and again so as to keep their mean and covariance.
 
-    Each is the best of a small random pool, so the order still reaches into the tails.
+    One of each pair of neighbours stays. Every draw has the same chance, so tails keep their share.
     """
 
-    def __init__(self, points: Floats) -> None:
-        centred = points - points.mean(axis=0)
-        whitened = np.linalg.qr(centred)[0] * np.sqrt(len(points))
-        first, second = np.triu_indices(points.shape[1])
+    def __init__(self, points: Floats, values: Floats) -> None:
+        whitened = np.linalg.qr(points - points.mean(axis=0))[0] * np.sqrt(len(points))
+        first, second = np.triu_indices(whitened.shape[1])
         squares = whitened[:, first] * whitened[:, second] - (first == second)
-        self._features = np.column_stack([whitened, squares / 3])
-        self.most = len(points) if points.shape[1] else 1
-        self.fewest = min(self._features.shape[1] + 15, self.most)
+        self._values, self._features = values, np.column_stack([whitened, squares / 3])
+        self._levels = [np.arange(len(points) if points.shape[1] else 1)]
+        rng = np.random.default_rng(0)
+        while len(kept := rng.permutation(self._levels[-1])) > 1:
+            kept = kept[len(kept) % 2 :]
+            self._levels.append(self._halved(kept[grouped(whitened[kept], 2)].reshape(-1, 2), rng))
 
-    def first(self, count: int) -> Ints:
-        rng, unused = np.random.default_rng(0), np.arange(len(self._features))
-        chosen, total = [], np.zeros(self._features.shape[1])
-        for _ in range(min(count, self.most)):
-            pool = rng.integers(len(unused), size=_POOL)
-            best = pool[((total + self._features[unused[pool]]) ** 2).sum(axis=1).argmin()]
-            chosen.append(unused[best])
-            total += self._features[unused[best]]
-            unused[best], unused = unused[-1], unused[:-1]
-        return np.array(chosen)
+    def _halved(self, pairs: Ints, rng: np.random.Generator) -> Ints:
+        gaps = self._features[pairs[:, 0]] - self._features[pairs[:, 1]]
+        side, total = np.zeros(len(pairs), dtype=np.intp), np.zeros(gaps.shape[1])
+        for pair in np.argsort(-np.vecdot(gaps, gaps)):
+            side[pair] = flipped = total @ gaps[pair] > 0
+            total += -gaps[pair] if flipped else gaps[pair]
+        return pairs[np.arange(len(pairs)), side ^ rng.integers(2)]
 
-    def error(self, chosen: Ints, mixture: Mixture) -> float:
-        """The error of the mixture's mean or deviation against all the draws', in deviations.
+    def _level(self, most: int) -> Ints:
+        return next(level for level in self._levels if len(level) <= most)
 
-        What is quadratic in the parameters errs only by the remaining imbalance; the rest errs as
-        in a random sample. This is the 95th percentile over the targets.
+    def at_most(self, count: int) -> Floats:
+        return self._values[self._level(count)]
+
+    def for_predicting(self, probe: Callable[[Mix], Mixture], *, thin: bool) -> Mix:
+        """Draws whose mixture is within about 1% of that of them all.
+
+        ``probe`` predicts a few targets. A pool grows until it is precise enough there; ``thin``
+        then keeps as few of it as can be weighted to predict the same.
         """
-        centres, deviations = mixture.working_moments()
-        spread = np.sqrt((deviations**2).mean(axis=0) + centres.var(axis=0))
-        usable = spread > 1e-6 * np.nanmax(spread, initial=0)
-        design = np.column_stack([np.ones(len(chosen)), self._features[chosen]])
-        if len(chosen) == self.most or not usable.any():
+        count = 12 * self._features.shape[1] + 12
+        while True:
+            pool = self._level(count)
+            effects = _effects(probe(Mix.evenly(self._values[pool])))
+            error = self._pool_error(pool, effects)
+            if error <= 0.95 * WANTED_ERROR or count >= _MOST_SETS:
+                break
+            count = min(int(count * np.clip((error / WANTED_ERROR) ** 2, 2, 4)), _MOST_SETS)
+        if not thin or len(pool) <= _FEWEST_SETS:
+            return Mix.evenly(self._values[pool], error)
+        kept, weights, lost = _thinned(effects, 0.3 * WANTED_ERROR)
+        return Mix(self._values[pool[kept]], weights, float(np.hypot(error, lost)))
+
+    def _pool_error(self, pool: Ints, effects: Floats) -> float:
+        """What is quadratic in the parameters errs by the pool's imbalance, the rest at random."""
+        if len(pool) == len(self._levels[0]):
             return 0.0
-        effects = np.concatenate([centres[:, usable], deviations[:, usable]], axis=1)
-        effects /= np.tile(spread[usable], 2)
+        design = np.column_stack([np.ones(len(pool)), self._features[pool]])
         slopes = np.linalg.lstsq(design, effects)[0]
-        scatter = ((effects - design @ slopes) ** 2).sum(axis=0) / (len(design) - design.shape[1])
-        errors = np.sqrt(scatter / len(chosen) + (design[:, 1:].mean(axis=0) @ slopes[1:]) ** 2)
-        return float(np.quantile(errors.reshape(2, -1).max(axis=0), 0.95))
+        scatter = ((effects - design @ slopes) ** 2).sum(axis=0) / (len(pool) - design.shape[1])
+        imbalance = design[:, 1:].mean(axis=0) @ slopes[1:]
+        return _size(np.sqrt(scatter / len(pool) + imbalance**2))
+
+
+def _effects(mixture: Mixture) -> Floats:
+    """How each draw pulls on each target's mean, deviation and tails, in deviations."""
+    centres, deviations = mixture.working_moments()
+    shifts = centres - centres.mean(axis=0)
+    spread = np.sqrt((deviations**2 + shifts**2).mean(axis=0))
+    usable = spread > 1e-6 * np.nanmax(spread, initial=0)
+    shifts, deviations = (part[:, usable] / spread[usable] for part in (shifts, deviations))
+    # A quantile two deviations out errs twice as much as the deviation, so it counts half.
+    density = np.exp(-2) / np.sqrt(2 * np.pi)
+    tails = [ndtr((side * shifts - 2) / (deviations + 1e-12)) / (2 * density) for side in (-1, 1)]
+    effects = np.concatenate([shifts, (deviations**2 + shifts**2) / 2, *tails], axis=1)
+    return effects - effects.mean(axis=0)
+
+
+def _size(errors: Floats) -> float:
+    """The 95th percentile, over the targets, of each one's largest error."""
+    worst = np.abs(errors).reshape(4, -1).max(axis=0)
+    return float(np.quantile(worst, 0.95)) if len(worst) else 0.0
+
+
+def _thinned(effects: Floats, wanted: float) -> tuple[Ints, Floats, float]:
+    """Add the draw that best cancels the error and weigh all anew, until that is small."""
+    from scipy.optimize import nnls
+
+    lengths, unused = np.linalg.norm(effects, axis=1) + 1e-12, np.ones(len(effects), dtype=bool)
+    error, goal = np.zeros(effects.shape[1]), np.r_[np.zeros(effects.shape[1]), 100.0]
+    for count in range(1, len(effects) + 1):
+        unused[np.where(unused, effects @ error / lengths + 1e-9 * lengths, np.inf).argmin()] = (
+            False
+        )
+        kept = np.flatnonzero(~unused)
+        weights = nnls(
+            np.vstack([effects[kept].T, np.full(count, 100.0)]), goal, maxiter=50 * count
+        )[0]
+        weights /= weights.sum()
+        if _size(error := weights @ effects[kept]) <= wanted and count >= _FEWEST_SETS:
+            break
+    return kept[weights > 0], weights[weights > 0], _size(error)

@@ -35,7 +35,6 @@ def _with_own_neighbours(
         rough = survey(likelihood, problem.space)
         if np.isfinite(rough).all():
             solver = replace(problem.solver(rough[0]), jitter=solver.jitter)
-            return refine(
-                replace(likelihood, solver=solver), problem.space, rough, sweep=True
-            ), solver
+            likelihood = replace(likelihood, solver=solver)
+            return refine(likelihood, problem.space, rough, sweep=True), solver
     return maximise(likelihood, problem.space), solver

@@ -23,7 +23,13 @@ from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.kernels.process import Process
 from mbgeo.prediction.kriging import Targets
-from mbgeo.problems.specification import boxcox_exponent, by_stratum, repeated_sites, specify
+from mbgeo.problems.specification import (
+    boxcox_exponent,
+    by_stratum,
+    repeated_sites,
+    specify,
+    without_copies,
+)
 from mbgeo.solvers.base import Solver
 from mbgeo.solvers.choice import Approximation, make_solver, require_exact_size, resolve
 
@@ -53,6 +59,7 @@ class Problem:
         approximation: Approximation = "auto",
     ) -> "Problem":
         require_float64()
+        dataset = without_copies(dataset, nugget)
         if mean is not None:
             if coefficients is not None or dataset.formula.names != ["Intercept"]:
                 raise ModelError(
@@ -91,9 +98,8 @@ class Problem:
         A free exponent needs the data's scale, which a Gaussian value past its range never had.
         """
         if not self.has_free_exponent:
-            return np.ones(latent.shape[1], dtype=bool), replace(
-                self, replicates=latent, original_space=self.space
-            )
+            usable: Flags = np.ones(latent.shape[1], dtype=bool)
+            return usable, replace(self, replicates=latent, original_space=self.space)
         with np.errstate(divide="ignore"):
             logs = np.log(boxcox.inverse(latent, values[-1], self.response.log_pivot))
         usable = np.isfinite(logs).all(axis=0)
@@ -254,11 +260,8 @@ class Problem:
         """By stratum, and 0 where what is left is only rounding."""
         response, strata = self.response, len(self.process.strata)
         size = np.abs(response.offset).max()
-        size += (
-            0
-            if response.transformed and not self.has_free_exponent
-            else np.abs(response.observed).max()
-        )
+        if not response.transformed:
+            size += np.abs(response.observed).max()
         squares = np.bincount(self.stratum, (self.residuals**2).mean(axis=1), strata)
         variance = squares / np.maximum(np.bincount(self.stratum, minlength=strata), 1)
         constant = np.ptp(self.dataset.rows.response) == 0 and self.replicates is None

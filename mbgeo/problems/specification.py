@@ -1,15 +1,16 @@
 """The options that users give, as a ``Process`` that is valid for their data."""
 
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Flags
+from mbgeo.arrays import Flags, Floats
 from mbgeo.data.dataset import Dataset
 from mbgeo.data.tables import level_name
-from mbgeo.errors import ModelError, check_choice, listing
+from mbgeo.errors import ModelError, check_choice, listing, warn
 from mbgeo.families.boxcox import BoxCox
 from mbgeo.kernels.families import Exponential, Microscale
 from mbgeo.kernels.parameters import NUGGET, Parameter
@@ -54,10 +55,34 @@ def by_stratum(dataset: Dataset, option: str, setting: Any) -> list[Any]:
     return [by_name[name] for name in dataset.stratum_names]
 
 
+def without_copies(dataset: Dataset, nugget: Any) -> Dataset:
+    """Drop copies of rows if no replicate differs, when a nugget is to be estimated.
+
+    Such rows would prove the nugget zero and make the likelihood infinite, whatever the rest say.
+    """
+    rows = dataset.rows
+    if all(isinstance(each, numbers.Real) for each in by_stratum(dataset, "nugget", nugget)):
+        return dataset
+    if not (repeated := repeated_sites(dataset, rows.noise == 0)).any():
+        return dataset
+    whole = np.c_[_site_keys(dataset), rows.response, rows.design.matrix, rows.noise]
+    copies = repeated & pd.DataFrame(whole).duplicated().to_numpy()
+    if repeated_sites(dataset, repeated & ~copies).any():
+        return dataset
+    warn(f"Left out {copies.sum():,} exact copies of earlier rows: {rows.describe(copies)}.")
+    return dataset.subset(~copies)
+
+
 def repeated_sites(dataset: Dataset, among: Flags) -> Flags:
     """Which of some rows share their site with another of them."""
-    stratum = dataset.rows.stratum
-    keys = np.column_stack([dataset.points] + ([] if stratum is None else [stratum]))
-    repeated = among.copy()
-    repeated[among] = pd.DataFrame(keys[among] + 0.0).duplicated(keep=False)
+    keys, repeated = _site_keys(dataset)[among], np.zeros(len(among), dtype=bool)
+    order = np.lexsort(keys.T)
+    same = ~np.diff(keys[order], axis=0).any(axis=1)
+    positions = np.flatnonzero(among)[order]
+    repeated[positions[1:][same]] = repeated[positions[:-1][same]] = True
     return repeated
+
+
+def _site_keys(dataset: Dataset) -> Floats:
+    stratum = dataset.rows.stratum
+    return np.column_stack([dataset.points] + ([] if stratum is None else [stratum]))

@@ -21,6 +21,7 @@ from mbgeo.kernels.locations import Locations, unit_vector
 from mbgeo.kernels.process import Slot
 from mbgeo.prediction.distributions import Mixture
 from mbgeo.prediction.kriging import Kriger, Targets
+from mbgeo.prediction.selection import Mix
 from mbgeo.problems import jitter
 from mbgeo.problems.problem import Problem
 from mbgeo.results import accuracy, cross_validation, mapping, tiles
@@ -193,9 +194,9 @@ class Result(Reported):
         """New responses at the sites, on the Gaussian scale, as ``(rows, count)``."""
         raise NotImplementedError
 
-    def _sets(self, kriger: Kriger, probes: Targets) -> tuple[Floats, float]:
-        """The parameter vectors to mix for targets like these, and the error from using so few."""
-        return self._values[None], 0.0
+    def _sets(self, kriger: Kriger, probes: Targets) -> Mix:
+        """The parameter vectors to mix for targets like these."""
+        return Mix.evenly(self._values[None])
 
     def _some_sets(self, count: int) -> Floats:
         """At most ``count`` parameter vectors that stand for the estimate's uncertainty."""
@@ -260,12 +261,14 @@ class Result(Reported):
         return Kriger(solver, problem.response, self._prior_rows(problem), neighbourhood, local)
 
     def _mixtures(self, kriger: Kriger, sets: Floats, targets: Targets) -> Mixtures:
-        return Mixtures(kriger, sets, targets, self._problem.response.transformed)
+        return Mixtures(kriger, Mix.evenly(sets), targets, self._problem.response.transformed)
 
     def _predictive(self, rows: Rows, kriging: Kriging) -> Mixture:
         """The distribution of new measurements at these rows."""
         kriger, targets = self._kriger(kriging), self._problem.targets(rows, "observation")
-        return self._mixtures(kriger, self._sets(kriger, targets)[0], targets).whole
+        return Mixtures(
+            kriger, self._sets(kriger, targets), targets, self._problem.response.transformed
+        ).whole
 
     def _replicates(
         self, sets: Floats, trends: Floats, each: int, rng: np.random.Generator

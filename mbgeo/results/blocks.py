@@ -15,6 +15,7 @@ from mbgeo.inference.scales import reaches
 from mbgeo.prediction import simulation
 from mbgeo.prediction.distributions import Mixture, Sample
 from mbgeo.prediction.kriging import Kriger, Targets
+from mbgeo.prediction.selection import Mix
 from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
 from mbgeo.results.mixtures import Mixtures
@@ -53,23 +54,29 @@ class TransformedBlocks:
 
     problem: Problem
     kriger: Kriger
-    sets: Floats
+    mix: Mix
     rows: Rows
     support: Floats
 
     def __iter__(self) -> Iterator[Sample]:
         rng, count = np.random.default_rng(0), len(self.rows.noise)
+        shares = np.round(DRAWS * self.mix.weights).astype(int)
         for part in tracked(chunks(count, max(512 // len(self.support), 1)), "Blocks"):
             points = self._points(self.rows.take(np.isin(np.arange(count), np.r_[part])))
-            each = -(-DRAWS // len(self.sets))
             try:  # the mean is known exactly, which takes its sampling error out of the draws
-                mean = Mixtures(self.kriger, self.sets, points, transformed=True).whole.mean()
+                mean = Mixtures(self.kriger, self.mix, points, transformed=True).whole.mean()
             except NumericalError:
                 raise NumericalError(
                     "A block averages expected measurements, which this back-transform does not "
                     "have. Use the median at points, or simulate(..., target='signal').average()."
                 ) from None
-            draws = np.concatenate([self._draw(values, points, each, rng) for values in self.sets])
+            draws = np.concatenate(
+                [
+                    self._draw(values, points, each, rng)
+                    for values, each in zip(self.mix.sets, shares, strict=True)
+                    if each
+                ]
+            )
             averages = draws.reshape(len(draws), len(self.support), -1).mean(axis=1)
             yield Sample(
                 averages * mean.reshape(len(self.support), -1).mean(axis=0) / averages.mean(axis=0)

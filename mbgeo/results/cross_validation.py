@@ -68,7 +68,7 @@ class Validator:
 
     @cached_property
     def _sets(self) -> Floats:
-        return self.result._some_sets(400 if self.result._problem.dataset.count <= 600 else 100)
+        return self.result._some_sets(500 if self.result._problem.dataset.count <= 600 else 125)
 
     def _leave_one_out(self) -> Mixture:
         result, targets = self.result, self.result._problem.left_out_targets()

@@ -13,6 +13,7 @@ from mbgeo.errors import check_choice, check_count, warn
 from mbgeo.families import boxcox
 from mbgeo.prediction import simulation
 from mbgeo.prediction.kriging import Kriger, Targets
+from mbgeo.prediction.selection import Mix
 from mbgeo.progress import tracked
 from mbgeo.results import blocks
 from mbgeo.results.layout import Layout
@@ -79,38 +80,44 @@ class Mapper:
         targets = problem.targets(rows, self.target, design)
         return rows, targets._replace(noise=None, support=self.support), layout
 
-    def sets_for(self, new: tables.Table) -> tuple[Floats, float]:
-        """The parameter vectors to mix for locations like these, and the error of the mix."""
+    def sets_for(self, new: tables.Table) -> Mix:
+        """The parameter vectors to mix for locations like these."""
         return self.result._sets(self.kriger, self._read(new)[1])
 
-    def predict(self, new: tables.Table, chosen: tuple[Floats, float] | None = None) -> Prediction:
+    def predict(self, new: tables.Table, chosen: Mix | None = None) -> Prediction:
         rows, targets, layout = self._read(new)
         probed = spread(len(rows.kept), PROBES)
         probes = np.searchsorted(np.flatnonzero(rows.kept), probed[rows.kept[probed]])
-        sets, error = chosen or self.result._sets(
+        mix = chosen or self.result._sets(
             self.kriger, targets.take(probes) if len(probes) else targets
         )
         if self.support is not None and self._is_transformed:
             samples = blocks.TransformedBlocks(
-                self.result._problem, self.kriger, sets, rows, self.support
+                self.result._problem, self.kriger, mix, rows, self.support
             )
             return Prediction(
                 list(samples),
                 layout,
                 self.name,
-                len(sets),
-                float(np.hypot(error, blocks.DRAWS**-0.5)),
+                len(mix.sets),
+                float(np.hypot(mix.error, blocks.DRAWS**-0.5)),
             )
-        mixtures = Mixtures(self.kriger, sets, targets, self._is_transformed)
+        mixtures = Mixtures(self.kriger, mix, targets, self._is_transformed)
         if self.kriger.neighbourhood:
-            first = mixtures if mixtures.is_small else replace(mixtures, sets=sets[:1])
+            first = (
+                mixtures if mixtures.is_small else replace(mixtures, mix=Mix.evenly(mix.sets[:1]))
+            )
             if missed := int(np.isnan(first.whole.centres[0]).sum()):
                 warn(
                     f"{missed:,} of {targets.size:,} predictions are NaN: their neighbourhood is "
                     "empty, or too small to estimate the trend. Widen it, or keep trend='global'."
                 )
         return Prediction(
-            list(mixtures) if mixtures.is_small else mixtures, layout, self.name, len(sets), error
+            list(mixtures) if mixtures.is_small else mixtures,
+            layout,
+            self.name,
+            len(mix.sets),
+            mix.error,
         )
 
     def simulate(self, new: tables.Table, draws: int, seed: Seed) -> Simulation:

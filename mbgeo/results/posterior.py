@@ -17,7 +17,7 @@ from mbgeo.inference.priors import Prior
 from mbgeo.kernels.anisotropy import mean_axis, nearest_axis
 from mbgeo.kernels.parameters import Kind
 from mbgeo.prediction.kriging import Kriger, Targets
-from mbgeo.prediction.selection import Representatives
+from mbgeo.prediction.selection import Mix, Representatives
 from mbgeo.problems.estimation import estimate
 from mbgeo.problems.problem import Problem
 from mbgeo.results.base import Result, central_intervals
@@ -25,8 +25,6 @@ from mbgeo.results.mixtures import Mixtures
 from mbgeo.results.pairs import Envelope
 from mbgeo.results.report import Report
 
-_WANTED_ERROR = 0.01
-_MOST_SETS = 512
 _PROBES = 128
 _MOST_POINTWISE = 200_000_000
 
@@ -228,29 +226,24 @@ class Posterior(Result):
     @cached_property
     def _representatives(self) -> Representatives:
         return Representatives(
-            self._draws.points.reshape(len(self._sampled), len(self._problem.process.free))
+            self._draws.points.reshape(len(self._sampled), len(self._problem.process.free)),
+            self._sampled,
         )
 
     def _some_sets(self, count: int) -> Floats:
-        return self._sampled[self._representatives.first(count)]
+        return self._representatives.at_most(count)
 
     def _random_sets(self, count: int, rng: np.random.Generator) -> Floats:
         return rng.choice(self._sampled, count)
 
-    def _sets(self, kriger: Kriger, probes: Targets) -> tuple[Floats, float]:
-        """As few draws as keep the error near 1% at the probes."""
-        representatives, probes = self._representatives, probes.take(spread(probes.size, _PROBES))
-        count, most = representatives.fewest, min(representatives.most, _MOST_SETS)
-        transformed = self._problem.response.transformed and bool(probes.design.any())
-        while True:
-            chosen = representatives.first(count)
-            mixture = Mixtures(kriger, self._sampled[chosen], probes, transformed).whole
-            error = representatives.error(chosen, mixture)
-            if error <= _WANTED_ERROR or count >= most:
-                return self._sampled[chosen], error
-            count = min(
-                int(np.ceil(count * np.clip(1.1 * (error / _WANTED_ERROR) ** 2, 1.3, 3))), most
-            )
+    def _sets(self, kriger: Kriger, probes: Targets) -> Mix:
+        few = probes.take(spread(probes.size, _PROBES))
+        # The field alone, which has no design, stays on the Gaussian scale.
+        transformed = self._problem.response.transformed and bool(few.design.any())
+        return self._representatives.for_predicting(
+            lambda mix: Mixtures(kriger, mix, few, transformed).whole,
+            thin=probes.size > 2 * _PROBES,
+        )
 
     def _simulated(self, count: int, rng: np.random.Generator) -> Floats:
         chosen = rng.integers(len(self._sampled), size=count)

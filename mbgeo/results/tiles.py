@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from mbgeo.arrays import Floats, spread
 from mbgeo.data import tables
 from mbgeo.parallel import one_at_a_time
+from mbgeo.prediction.selection import Mix
 from mbgeo.results.mapping import PROBES, Mapper
 from mbgeo.results.prediction import Prediction
 
@@ -31,15 +32,15 @@ class TiledPrediction(Prediction):
         vars(self).update(_mapper=mapper, _grid=grid, name=mapper.name)
         # One cell shows at once whether the grid has what the model needs.
         vars(self)["_corner"] = grid.isel(dict.fromkeys(grid.sizes, slice(1))).compute()
-        sets, error = mapper.sets_for(
-            self._probes() if len(mapper.result._some_sets(2)) > 1 else self._corner
+        mix = mapper.sets_for(
+            self._probes() if len(mapper.result._some_sets(4)) > 1 else self._corner
         )
-        vars(self).update(_chosen=(sets, error), parameter_sets=len(sets), monte_carlo_error=error)
+        vars(self).update(_chosen=mix, parameter_sets=len(mix.sets), monte_carlo_error=mix.error)
 
     _mapper: Mapper
     _grid: "xr.Dataset"
     _corner: "xr.Dataset"
-    _chosen: tuple[Floats, float]
+    _chosen: Mix
 
     def __len__(self) -> int:
         return int(np.prod(list(self._grid.sizes.values())))
@@ -115,7 +116,7 @@ class _Tiler:
     def __init__(
         self,
         mapper: Mapper,
-        chosen: tuple[Floats, float],
+        chosen: Mix,
         names: list[Hashable],
         options: tuple[Any, Any, bool],
     ) -> None:

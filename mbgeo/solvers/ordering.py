@@ -79,7 +79,7 @@ def make_blocks(points: Floats, members: int, neighbours: int) -> Blocks:
     while ends[0] > neighbours + members:
         ends.insert(0, ends[0] // _GROWTH)
     for level in np.split(coarse_to_fine(points), ends[:-1]):
-        start, order = len(order), np.concatenate([order, level[_grouped(points[level], members)]])
+        start, order = len(order), np.concatenate([order, level[grouped(points[level], members)]])
         positions = start + np.arange(-(-len(level) // members) * members).reshape(-1, members)
         positions[positions >= len(order)] = -1
         tree = quick_tree(points[order])
@@ -91,7 +91,7 @@ def make_blocks(points: Floats, members: int, neighbours: int) -> Blocks:
     return Blocks(order, np.where(positions < 0, -1, order[positions]))
 
 
-def _grouped(points: Floats, size: int) -> Ints:
+def grouped(points: Floats, size: int) -> Ints:
     """An order in which each run of ``size`` points is compact: a k-d tree with full leaves."""
     order, position = np.arange(len(points)), np.arange(len(points))
     starts = np.zeros(1, dtype=np.intp)

@@ -51,6 +51,14 @@ def test_repeated_sites_are_replicates_or_an_error(meuse, grid):
         mg.Model("z ~ 1", twice[:156], nugget=0)
 
 
+def test_copied_rows_do_not_force_the_nugget_to_zero(meuse, reml):
+    copied = pd.concat([meuse, meuse[:2]], ignore_index=True)
+    with pytest.warns(mg.MbgeoWarning, match="2 exact copies of earlier rows: rows 155, 156"):
+        np.testing.assert_allclose(mg.Model(FORMULA, copied).fit().params, reml.params)
+    copied.loc[156, "zinc"] = 900  # now they are replicates, one of which happens to agree
+    assert "157 rows" in repr(mg.Model(FORMULA, copied))
+
+
 @given(st.integers(-6, 6), st.integers(-6, 6), st.sampled_from(["reml", "variogram"]))
 def test_any_unit_and_origin_give_the_same_fit(length, size, method):
     meuse, length, size = mg.datasets.meuse(), 10.0**length, 10.0**size

@@ -28,16 +28,16 @@ def test_leave_one_out_by_arviz_and_by_reweighting_agree_with_refitting():
     kernel = mg.Exponential(variance=dist.LogNormal(0.0, 1.0), range=dist.LogNormal(-1.5, 1.0))
     options = {"kernel": kernel, "nugget": dist.LogNormal(-2.0, 1.0)}
     posterior, poorer = (
-        mg.Model(f"z ~ {trend}", table, **options).sample(seed=1, chains=2) for trend in ("a", "1")
+        mg.Model(f"z ~ {trend}", table, **options).sample(seed=1) for trend in ("a", "1")
     )
     refitted = posterior.cross_validate(refit=True).to_frame()["log_score"]
     loo = arviz.loo(posterior.idata, pointwise=True)
-    np.testing.assert_allclose(
-        -np.asarray(loo.loo_i if hasattr(loo, "loo_i") else loo.elpd_i), refitted, atol=0.08
-    )
-    np.testing.assert_allclose(
-        posterior.cross_validate().to_frame()["log_score"], refitted, atol=0.1
-    )
+    scores = -np.asarray(loo.loo_i if hasattr(loo, "loo_i") else loo.elpd_i)
+    reliable = np.asarray(loo.pareto_k) < 0.5  # elsewhere the weights have infinite variance
+    assert reliable.sum() >= 14
+    for found in (scores, posterior.cross_validate().to_frame()["log_score"]):
+        np.testing.assert_allclose(found[reliable], refitted[reliable], atol=0.08)
+        assert found.mean() == pytest.approx(refitted.mean(), abs=0.02)
     folds = [posterior.cross_validate(4, refit=refit)["log_score"] for refit in (False, True)]
     assert folds[0] == pytest.approx(folds[1], abs=0.03)
     ranking = arviz.compare({"a": posterior.idata, "1": poorer.idata})
@@ -45,7 +45,7 @@ def test_leave_one_out_by_arviz_and_by_reweighting_agree_with_refitting():
 
 
 def test_the_predictive_is_the_mixture_over_draws_within_its_reported_error():
-    table, new = field(20), field(12, seed=1)
+    table, new = field(20), field(300, seed=1)
     posterior = mg.Model("z ~ a", table).sample(seed=1, chains=2, draws=300)
     plug_ins = [
         mg.Model("z ~ a", table, kernel=mg.Exponential(variance=v, range=r), nugget=n)
@@ -57,7 +57,7 @@ def test_the_predictive_is_the_mixture_over_draws_within_its_reported_error():
     mean, spread = means.mean(axis=0), np.sqrt((deviations**2).mean(axis=0) + means.var(axis=0))
     prediction = posterior.predict(new)
     assert 0 < prediction.monte_carlo_error <= 0.01
-    assert prediction.parameter_sets < 200
+    assert prediction.parameter_sets < 50
     assert (np.abs(prediction.mean - mean) / spread).max() < 0.025
     np.testing.assert_allclose(prediction.std, spread, rtol=0.025)
     far = mean + 3 * spread
