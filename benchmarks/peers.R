@@ -8,7 +8,7 @@ known <- function() vgm(1, "Exp", 0.1, 0.1)
 
 geor_fit <- function(data, free_smoothness) {
   fit <- likfit(
-    coords = points(data), data = data$z, trend = ~ data$a, messages = FALSE,
+    coords = points(data), data = data$z, trend = trend.spatial(~a, data), messages = FALSE,
     ini.cov.pars = c(var(data$z) / 2, extent(data) / 15), nugget = var(data$z) / 10,
     cov.model = if (free_smoothness) "matern" else "exponential", fix.kappa = !free_smoothness
   )

@@ -99,7 +99,10 @@ class Likelihood:
     restricted: bool
     profiled: bool = False
 
-    tolerance = 1e-4
+    @property
+    def tolerance(self) -> float:
+        """The gain below which one last step is enough. Large data make that step more exact."""
+        return float(np.clip(self.response.count / 2e6 - 1e-3, 1e-4, 0.05))
 
     @property
     def replicates(self) -> int:
@@ -135,6 +138,12 @@ class Likelihood:
 
         They have a column for each replicate, or just one where each candidate has its own.
         """
+        return self.regress(candidates, replicates)[:2]
+
+    def regress(
+        self, candidates: Floats, replicates: Ints | None = None
+    ) -> tuple[Floats, Floats, Regression]:
+        """What ``scan`` gives, and the trend's fit before the factor on the variances."""
         response, rank, found = self.response, self.response.rank, []
         responses = repeat(response) if replicates is None else map(response.replicate, replicates)
         calls = (
@@ -156,7 +165,7 @@ class Likelihood:
                 if replicates is None
                 else np.take_along_axis(jacobian, replicates[:, None], 1)
             )
-        return np.where(np.isnan(value), np.inf, value), scale
+        return np.where(np.isnan(value), np.inf, value), scale, fit
 
     def evaluate(self, values: Floats, replicates: Ints) -> Quadratic:
         """Derivatives are in the free parameters, on their natural scale."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from mbgeo.arrays import Flags, Floats
 from mbgeo.inference import search
-from mbgeo.inference.likelihood import Likelihood
+from mbgeo.inference.likelihood import Likelihood, Regression
 from mbgeo.inference.optimiser import Optimum
 from mbgeo.inference.search import Effort
 from mbgeo.inference.space import Space
@@ -22,6 +22,7 @@ class Estimates(NamedTuple):
     values: Floats
     objective: Floats
     converged: Flags
+    regression: Regression | None = None  # of the trend, where the objective needed it
 
 
 def maximise(likelihood: Likelihood, space: Space, *, replicated: bool = False) -> Estimates:
@@ -84,5 +85,6 @@ def _search(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:
 def _scaled(likelihood: Likelihood, space: Space, best: Optimum) -> Estimates:
     """Evaluate the final points, and give their variances the optimal overall scale."""
     values = space.values(best.point)
-    objective, factors = np.array(likelihood.scan(values, np.arange(len(values))))[..., 0]
-    return Estimates(space.rescaled(values, factors), objective, best.converged)
+    objective, factors, fit = likelihood.regress(values, np.arange(len(values)))
+    fit = fit._replace(covariance=fit.covariance * factors[..., None])
+    return Estimates(space.rescaled(values, factors[:, 0]), objective[:, 0], best.converged, fit)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -42,6 +43,7 @@ class LikelihoodFit(Fit):
         found, solver = estimate(problem, restricted)
         super().__init__(problem, found.values[0], solver)
         self.loglik = -float(found.objective[0])
+        self._regression = jax.tree.map(lambda part: part[0], found.regression)
         if not found.converged[0]:
             self._note(notes.NOT_CONVERGED)
         if self._lacks_structure():

@@ -108,27 +108,56 @@ def grouped(points: Floats, size: int) -> Ints:
 
 
 def _earlier(tree: KDTree, members: Ints, wanted: int) -> Ints:
-    """For each block, the earlier sites that rank nearest to any of its members."""
+    """For each block, the earlier sites nearest to any of its members."""
     first = members[:, :1]
     found = np.where(np.arange(wanted) < first, np.arange(wanted), -1)
-    short, reach = np.flatnonzero(first[:, 0] > wanted), max(wanted // 3, 4)
+    short, reach = np.flatnonzero(first[:, 0] > wanted), 3 * wanted // 2
     for _ in range(3):  # members that crowd together share their nearest sites: look further
         if not len(short):
             break
-        block = np.where(members[short] < 0, first[short], members[short])
-        near = tree.query(tree.data[block], min(reach, tree.n), workers=-1)[1]
-        earlier = near < first[short, None]
-        ranked = np.where(earlier, near, -1).reshape(len(short), -1)
-        found[short] = best_distinct(ranked, earlier.cumsum(axis=2).reshape(ranked.shape), wanted)
-        short, reach = short[(found[short] < 0).sum(axis=1) > wanted // 8], 3 * reach
+        block, parts = np.where(members[short] < 0, first[short], members[short]), []
+        # Every member finds its very nearest. Further out they overlap, so a few look for all.
+        for seekers, count in ((block, max(reach // 16, 3)), (block[:, 1::4], reach)):
+            near = tree.query(tree.data[seekers], min(count, tree.n), workers=-1)[1]
+            earlier = near < first[short, None]
+            ranks = earlier.cumsum(axis=2, dtype=np.int32)
+            parts.append(
+                [part.reshape(len(short), -1) for part in (np.where(earlier, near, -1), ranks)]
+            )
+        candidates, ranks = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+        pool = best_distinct(candidates, ranks, 2 * wanted)
+        found[short] = _nearest_any(tree.data, block, pool, wanted)
+        thin = (pool >= 0).sum(axis=1) < np.minimum(1.1 * wanted, first[short, 0])
+        short, reach = short[thin], 2 * reach
     return found
+
+
+def _nearest_any(points: Floats, members: Ints, candidates: Ints, wanted: int) -> Ints:
+    """The candidates nearest to any member, each member measuring by its own local spacing."""
+    best = np.empty((len(members), wanted), dtype=np.intp)
+    for rows in chunks(len(members), 32):  # what the cache holds
+        origin = points[members[rows, :1]]
+        own, others = (points[index[rows]] - origin for index in (members, candidates))
+        size = np.abs(others).max(axis=(1, 2), keepdims=True) + 1e-300
+        own, others = (own / size).astype(np.float32), (others / size).astype(np.float32)
+        squares = np.where(candidates[rows, None] < 0, np.float32(np.inf), np.float32(1e-30))
+        for axis in range(points.shape[1]):
+            squares = squares + (own[:, :, None, axis] - others[:, None, :, axis]) ** 2
+        spacing = np.partition(squares, wanted // 8, axis=2)[:, :, wanted // 8, None]
+        scores = (squares / np.minimum(spacing, 100)).min(axis=1)
+        best[rows] = np.take_along_axis(candidates[rows], np.argsort(scores, axis=1)[:, :wanted], 1)
+    return best
 
 
 def best_distinct(candidates: Ints, ranks: Ints, wanted: int) -> Ints:
     """In each row, the distinct candidates of lowest rank. -1 is no candidate, and fills up."""
     keys = np.sort((candidates.astype(np.int64) << 32) | ranks, axis=1)
     candidates, unwanted = keys >> 32, np.int64(1) << 62
-    fresh = (candidates >= 0) & (np.diff(candidates, axis=1, prepend=-1) > 0)
-    keys = np.sort(np.where(fresh, (keys << 32) | candidates, unwanted), axis=1)[:, :wanted]
+    keys <<= 32
+    keys |= candidates
+    keys[:, 1:][candidates[:, 1:] == candidates[:, :-1]] = unwanted
+    keys[candidates < 0] = unwanted
+    keys.sort(axis=1)
+    keys = keys[:, :wanted]
     best = np.where(keys == unwanted, -1, keys & 0xFFFFFFFF)
     return np.pad(best, [(0, 0), (0, wanted - best.shape[1])], constant_values=-1)
