@@ -15,7 +15,7 @@ import pandas as pd
 from formulaic.errors import DataMismatchWarning
 from formulaic.materializers import PandasMaterializer
 from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
+from formulaic.utils.stateful_transforms import stateful_eval, stateful_transform
 
 from mbgeo.arrays import Flags, Floats
 from mbgeo.data import tables
@@ -36,12 +36,20 @@ def _guarded(function: np.ufunc, problem: str, values: Any) -> Any:
     return result
 
 
+@stateful_transform
+def _spline(values: Any, *arguments: Any, _state: Any = None, **options: Any) -> Any:
+    """A B-spline basis that extends past the training range, as a map needs."""
+    options = {"extrapolation": "extend"} | options
+    return TRANSFORMS["bs"](values, *arguments, _state=_state, **options)
+
+
 _FUNCTIONS: dict[str, Any] = {
     **{
         log.__name__: functools.partial(_guarded, log, "the log of zero or a negative number")
         for log in (np.log, np.log2, np.log10, np.log1p)
     },
     "sqrt": functools.partial(_guarded, np.sqrt, "the square root of a negative number"),
+    "bs": _spline,
     "abs": np.abs,
     "sin": np.sin,
     "cos": np.cos,

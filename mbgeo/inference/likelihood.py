@@ -98,11 +98,12 @@ class Likelihood:
     response: Response
     restricted: bool
     profiled: bool = False
+    least_gain: float = 1e-4
 
     @property
     def tolerance(self) -> float:
         """The gain below which one last step is enough. Large data make that step more exact."""
-        return float(np.clip(self.response.count / 2e6 - 1e-3, 1e-4, 0.05))
+        return float(np.clip(self.response.count / 2e6 - 1e-3, self.least_gain, 0.05))
 
     @property
     def replicates(self) -> int:

@@ -28,6 +28,8 @@ class Estimates(NamedTuple):
 def maximise(likelihood: Likelihood, space: Space, *, replicated: bool = False) -> Estimates:
     """The global optimum for each replicate. ``replicated`` data share a finer first scan."""
     likelihood = likelihood.profiling(space.is_scalable)
+    if replicated:  # the last step then leaves an error far below that of the simulation
+        likelihood = replace(likelihood, least_gain=1e-3)
     return _scaled(likelihood, space, _search(likelihood, space, replicated))
 
 
@@ -78,7 +80,9 @@ def _search(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:
     quick = Effort(candidates=(60 if replicated else 1) * dimension, descents=1)
     best = search.explore(likelihood, space, quick, everyone, None)
     if (doubtful := search.is_doubtful(space, best)).any():
-        best = search.explore(likelihood, space, thorough, everyone[doubtful], best)
+        # After the finer scan, little is left for further descents to find.
+        second = thorough._replace(descents=1) if replicated else thorough
+        best = search.explore(likelihood, space, second, everyone[doubtful], best)
     return best
 
 

@@ -174,6 +174,8 @@ class Space:
 
     def endless_ranges(self, values: Floats) -> list[int]:
         """The slots of ranges that only the search's own limit has stopped."""
+        if (values[self.free] < self.most / 2).all():
+            return []
         return [
             index
             for index, side in self.limits_met(values).items()

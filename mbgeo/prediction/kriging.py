@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mbgeo.arrays import Array, Floats, Ints
+from mbgeo.arrays import Array, Floats, Ints, chunks
 from mbgeo.families.response import Response
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.process import Process
 from mbgeo.solvers.base import Interpolation, Interpolator, Solver
+from mbgeo.solvers.dense import Dense
 from mbgeo.solvers.local import LocalInterpolator, Neighbourhood
+from mbgeo.solvers.ordering import quick_tree
 
 _SPANNED = 1e-11  # the smallest share of a trend column that must be its own
 
@@ -93,6 +95,14 @@ class Kriger:
 
     def threads(self) -> AbstractContextManager[Any]:
         return self.solver.threads()
+
+    def runs(self, targets: Targets, length: int) -> list[Array]:
+        """The targets in parts. Where near ones share their work, each part is compact."""
+        runs = list(chunks(targets.size, length))
+        if len(runs) < 2 or (isinstance(self.solver, Dense) and not self.neighbourhood):
+            return runs
+        order = quick_tree(np.column_stack(targets.locations.axes)).indices
+        return [order[rows] for rows in runs]
 
     def at(self, values: Floats) -> Callable[[Targets], tuple[Floats, Floats]]:
         """Factorise for a parameter vector, unless it was the last; the result gives moments."""

@@ -45,10 +45,11 @@ class Mixtures:
 
     def _mixture(self, targets: Targets) -> Mixture:
         centres, deviations = np.empty((2, len(self.mix.sets), targets.size))
+        runs = self.kriger.runs(targets, _RUN)
         with self.kriger.threads(), progress("Kriging", centres.size) as advance:
             for k, values in enumerate(self.mix.sets):
                 moments = self.kriger.at(values)
-                for rows in chunks(targets.size, _RUN):
+                for rows in runs:
                     centres[k, rows], variance = moments(targets.take(rows))
                     deviations[k, rows] = np.sqrt(variance)
                     advance(len(variance))

@@ -62,7 +62,7 @@ class Validation(Reported):
                 "scored: their neighbourhood is empty, or the rest cannot estimate their trend.",
             ]
             warn(notes[-1])
-        scores = summarise(table[~missed])
+        scores = summarise({name: column[~missed] for name, column in columns.items()})
         if np.isnan(scores.get("msse", 0)):
             notes = [
                 *notes,

@@ -170,14 +170,17 @@ class Variogram(Reported):
         kind = "permutations" if model is None else f"data simulated from the {model.method} model"
         return self._envelope(simulated, replicates, level, kind)
 
+    def _shares_scale(self, model: Result) -> bool:
+        other = model._problem.at_exponent(float(model._values[-1]))
+        return bool(self._problem.process.boxcox == other.process.boxcox)
+
     def _is_of(self, model: Result) -> bool:
-        own, other = self._problem, model._problem.at_exponent(float(model._values[-1]))
-        same_sites = np.array_equal(own.dataset.points, other.dataset.points)
-        same_scale = own.process.boxcox == other.process.boxcox
+        own, other = self._problem.dataset, model._problem.dataset
+        same_sites = np.array_equal(own.points, other.points)
         return (
             same_sites
-            and same_scale
-            and np.allclose(own.dataset.rows.response, other.dataset.rows.response)
+            and np.allclose(own.rows.response, other.rows.response)
+            and self._shares_scale(model)
         )
 
     def _envelope(self, simulated: Any, replicates: int, level: float, kind: str) -> Envelope:
@@ -212,6 +215,8 @@ class Variogram(Reported):
         from mbgeo.plots import variograms
 
         named = by_name([fits] if isinstance(fits, Result) else fits or [])
+        if not all(map(self._shares_scale, named.values())):
+            raise ModelError("These variograms have different transforms: plot each on its own.")
         distances = np.linspace(1e-4, 1, 192) * self._binning.cutoff
         noise = self._problem.dataset.rows.noise.mean()
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from threadpoolctl import ThreadpoolController
 
 from mbgeo.arrays import Array, Floats, chunks, namespace
@@ -61,7 +61,7 @@ def _lapack_invert(matrix: Array, columns: Array) -> tuple[Floats, Floats, Float
     if failed:
         return pivots, np.asarray(columns), np.eye(len(factor))
     solved, _ = lapack.dpotrs(factor, np.asarray(columns), lower=True)
-    inverse, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
+    inverse, _ = lapack.dlauum(_invert_triangle(factor), lower=True, overwrite_c=True)
     return pivots, solved, inverse.T
 
 
@@ -70,7 +70,18 @@ def inverse_factor(matrix: Array, *, use_lapack: bool) -> Array:
     if not use_lapack:
         return solve_triangular(cholesky(matrix), jnp.eye(len(matrix)), lower=True)
     factor, failed = lapack.dpotrf(np.asarray(matrix).T, lower=True)
-    return factor * np.nan if failed else lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return factor * np.nan if failed else _invert_triangle(factor)
+
+
+def _invert_triangle(lower: Floats) -> Floats:
+    """In place, by halves: OpenBLAS multiplies triangles much faster than it inverts them."""
+    if (half := len(lower) // 2) < 48 or len(lower) >= _SMALLEST_THREADED:
+        lower[:] = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+        return lower
+    first, second = _invert_triangle(lower[:half, :half]), _invert_triangle(lower[half:, half:])
+    corner = blas.dtrmm(-1.0, first, lower[half:, :half], side=1, lower=True)
+    lower[half:, :half] = blas.dtrmm(1.0, second, corner, lower=True, overwrite_b=True)
+    return lower
 
 
 def explained_variance(lower: Array, rows: Array) -> Array:

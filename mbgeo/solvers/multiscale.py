@@ -103,7 +103,7 @@ class MultiscaleInterpolator:
                 )
             nearest *= 2 ** np.ceil(np.log2(np.maximum(covered / self._nearest, 1))).astype(int)
         # Inside a gap no near site screens the far ones, so more of them count.
-        far = np.where(closest > close / 2, 6 * self.neighbors, 3 * self.neighbors // 2)
+        far = np.where(closest > close / 2, 14 * self.neighbors, 3 * self.neighbors // 2)
         return np.minimum(np.column_stack([nearest, nearest + far]), len(self.order))
 
     def _neighbours(self, centres: Floats, nearest: int, wanted: int) -> Ints:

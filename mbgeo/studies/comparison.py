@@ -56,7 +56,8 @@ def compare(
             validation = fit.cross_validate(folds, refit=refit, seed=seed, **options)
         else:
             validation = fit.score(test, **options)
-        scores[name], notes = validation.scores, notes + list(validation.notes)
+        scores[name] = validation.scores
+        notes += [f"{name}: {note}" if "not scored" in note else note for note in validation.notes]
         if isinstance(fit, Result):
             parameters[name] = _estimates(fit, level if intervals else None, seed)
             criteria[name] = {
@@ -192,8 +193,6 @@ class Comparison(Reported):
         fits = {name: fit for name, fit in self._fits.items() if isinstance(fit, Result)}
         if not fits:
             raise ModelError("Inverse distance weighting has no variogram to plot.")
-        if len({fit._problem.process.boxcox for fit in fits.values()}) > 1:
-            raise ModelError("These variograms are on different scales: plot each fit on its own.")
         shown = max(
             fits.values(),
             key=lambda fit: (len(fit._problem.process.strata), isinstance(fit, VariogramFit)),

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mbgeo.arrays import Floats
 from mbgeo.errors import (
@@ -121,4 +120,4 @@ class Trial:
         if not len(held_out):
             return {}
         predicted = result._predictive(self.world.targets, Kriging())
-        return summarise(pd.DataFrame(pointwise(predicted, held_out, self.level))).to_dict()
+        return summarise(pointwise(predicted, held_out, self.level)).to_dict()

@@ -43,12 +43,14 @@ def _moments(predicted: Mixture) -> tuple[Floats, Floats]:
     return found[0], found[1]
 
 
-def summarise(rows: pd.DataFrame) -> pd.Series:
+def summarise(rows: dict[str, Floats]) -> pd.Series:
     """The scores over all rows. Lower is better, but for bias (0), msse (1) and coverage."""
-    error = -rows["residual"].to_numpy()
+    error = -rows["residual"]
     scores = {"bias": error.mean(), "mae": np.abs(error).mean(), "rmse": np.sqrt((error**2).mean())}
     if "crps" in rows:
-        scores["msse"] = (rows["standardised"].to_numpy() ** 2).mean()
-        scores |= {n: rows[n].to_numpy().mean() for n in ("crps", "log_score", "interval_score")}
-        scores["coverage"] = rows["observed"].between(rows["lower"], rows["upper"]).mean()
+        scores["msse"] = (rows["standardised"] ** 2).mean()
+        scores |= {n: rows[n].mean() for n in ("crps", "log_score", "interval_score")}
+        scores["coverage"] = np.mean(
+            (rows["lower"] <= rows["observed"]) & (rows["observed"] <= rows["upper"])
+        )
     return pd.Series(scores, dtype=float)
