@@ -21,9 +21,11 @@ def test_idata_is_arviz_own_and_agrees_on_diagnostics(posterior):
         assert float(arviz.rhat(posterior.idata)[name]) == pytest.approx(row["r_hat"], abs=1e-3)
 
 
-def test_leave_one_out_by_arviz_and_by_reweighting_agree_with_refitting():
+def test_leave_one_out_by_arviz_and_by_reweighting_agree_with_refitting(monkeypatch):
     import arviz
 
+    # One row lies far in a tail, where refits and importance weights both need many draws.
+    monkeypatch.setattr("mbgeo.prediction.selection.WANTED_ERROR", 1e-9)
     table = field(16)
     kernel = mg.Exponential(variance=dist.LogNormal(0.0, 1.0), range=dist.LogNormal(-1.5, 1.0))
     options = {"kernel": kernel, "nugget": dist.LogNormal(-2.0, 1.0)}
@@ -31,13 +33,11 @@ def test_leave_one_out_by_arviz_and_by_reweighting_agree_with_refitting():
         mg.Model(f"z ~ {trend}", table, **options).sample(seed=1) for trend in ("a", "1")
     )
     refitted = posterior.cross_validate(refit=True).to_frame()["log_score"]
-    loo = arviz.loo(posterior.idata, pointwise=True)
+    longer = mg.Model("z ~ a", table, **options).sample(seed=1, draws=4000)
+    loo = arviz.loo(longer.idata, pointwise=True)
     scores = -np.asarray(loo.loo_i if hasattr(loo, "loo_i") else loo.elpd_i)
-    reliable = np.asarray(loo.pareto_k) < 0.5  # elsewhere the weights have infinite variance
-    assert reliable.sum() >= 14
-    for found in (scores, posterior.cross_validate().to_frame()["log_score"]):
-        np.testing.assert_allclose(found[reliable], refitted[reliable], atol=0.08)
-        assert found.mean() == pytest.approx(refitted.mean(), abs=0.02)
+    for found in (scores, longer.cross_validate().to_frame()["log_score"]):
+        np.testing.assert_allclose(found, refitted, atol=0.08)
     folds = [posterior.cross_validate(4, refit=refit)["log_score"] for refit in (False, True)]
     assert folds[0] == pytest.approx(folds[1], abs=0.03)
     ranking = arviz.compare({"a": posterior.idata, "1": poorer.idata})
