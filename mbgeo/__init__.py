@@ -12,6 +12,7 @@ from mbgeo.data.grid import grid
 from mbgeo.errors import MbgeoError, MbgeoWarning
 from mbgeo.families.boxcox import BoxCox
 from mbgeo.kernels.anisotropy import Anisotropy, Zonal
+from mbgeo.kernels.coregionalization import Coregionalization
 from mbgeo.kernels.families import (
     Cauchy,
     Circular,
@@ -33,6 +34,7 @@ from mbgeo.models.classical import idw, variogram
 from mbgeo.models.exploration import explore, gallery
 from mbgeo.models.field import field_distribution, simulate
 from mbgeo.models.model import Model
+from mbgeo.models.multi import MultiModel
 from mbgeo.results.fit import Fit
 from mbgeo.results.posterior import Posterior
 from mbgeo.results.prediction import Prediction
@@ -50,6 +52,7 @@ __all__ = [
     "BoxCox",
     "Cauchy",
     "Circular",
+    "Coregionalization",
     "Cubic",
     "Custom",
     "Estimate",
@@ -63,6 +66,7 @@ __all__ = [
     "MbgeoWarning",
     "Microscale",
     "Model",
+    "MultiModel",
     "Posterior",
     "Power",
     "PoweredExponential",

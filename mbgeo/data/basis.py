@@ -13,9 +13,9 @@ _ROUNDING = 64 * np.finfo(np.float64).eps
 
 @dataclass(frozen=True)
 class Basis:
-    """Maps the user's columns X to ``(X - centre) @ rotation``, orthonormal in training."""
+    """Maps the user's columns X to ``(X - X @ centre) @ rotation``, orthonormal in training."""
 
-    centre: Floats
+    centre: Floats  # in the row of each intercept, the means of the columns that lie within it
     rotation: Floats
     to_coefficients: Floats  # turns coefficients of the basis into those of X
     log_volume: float  # log|X'X| / 2
@@ -24,12 +24,13 @@ class Basis:
     @classmethod
     def of(cls, design: Floats, names: list[str]) -> "Basis":
         count, rank = design.shape
-        centre, uncentre = np.zeros(rank), np.eye(rank)
-        if len(intercept := np.flatnonzero((design == 1).all(axis=0))):
-            centre = design.mean(axis=0)
-            centre[intercept[0]] = 0
-            uncentre[intercept[0]] -= centre
-        orthonormal, triangle = np.linalg.qr(design - centre)
+        centre = np.zeros((rank, rank))
+        for k in (k for k, name in enumerate(names) if name.endswith("Intercept")):
+            if (inside := design[:, k] == 1).any() and not design[~inside, k].any():
+                within = ~design[~inside].any(axis=0) & ~centre.any(axis=0) & (np.arange(rank) > k)
+                centre[k] = within * design[inside].mean(axis=0)
+        uncentre = np.eye(rank) - centre
+        orthonormal, triangle = np.linalg.qr(design - design @ centre)
         _require_independent(triangle / np.maximum(np.linalg.norm(design, axis=0), 1e-300), names)
         rotation = np.linalg.inv(triangle)
         ones = orthonormal.sum(axis=0)
@@ -42,7 +43,7 @@ class Basis:
         )
 
     def __call__(self, design: Floats) -> Floats:
-        return (design - self.centre) @ self.rotation
+        return (design - design @ self.centre) @ self.rotation
 
 
 def _require_independent(triangle: Floats, names: list[str]) -> None:

@@ -66,7 +66,7 @@ def _cheaper(likelihood: Likelihood, space: Space) -> Likelihood | None:
 
 
 def _search(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:
-    everyone, dimension = np.arange(likelihood.replicates), len(space.free)
+    everyone, dimension = np.arange(likelihood.replicates), space.dimension
     if cheaper := _cheaper(likelihood, space):
         best = search.descend(
             likelihood, space, _search(cheaper, space, replicated).point, everyone

@@ -206,6 +206,10 @@ def _default(space: Space, k: int) -> Any:
             return dist.LogNormal(0.0, 0.75)
         case Kind.RATIO:
             return dist.LogNormal(0.0, 1.0) if slot.field == "ratio" else dist.LogNormal(-2.3, 2.0)
+        case Kind.CORRELATION:
+            unit_interval, shape = dist.constraints.unit_interval, slot.role.concentration
+            stretch = dist.transforms.AffineTransform(-1.0, 2.0, domain=unit_interval)
+            return dist.TransformedDistribution(dist.Beta(shape, shape), stretch)
         case Kind.ANGLE:
             lower, upper = slot.setting.within(-np.inf, np.inf)
             lower = lower if np.isfinite(lower) else min(upper - 180, 0)

@@ -69,8 +69,8 @@ def explore(
     objective: Objective, space: Space, effort: Effort, replicates: Ints, best: Optimum | None
 ) -> Optimum:
     """Scan widely, descend from the best points that lie apart, and keep any improvement."""
-    cube = _low_discrepancy(effort.candidates, len(space.free))
-    points = candidates(space, cube)
+    cube = _low_discrepancy(effort.candidates, space.dimension)
+    points = candidates(space, cube[:, space.ties])
     values, factors = objective.scan(points)
     values, factors, columns = (
         values[:, replicates],
@@ -78,7 +78,7 @@ def explore(
         np.arange(len(replicates)),
     )
     separation = np.linalg.norm(cube[:, None] - cube, axis=-1)
-    radius = 0.25 * np.sqrt(len(space.free))
+    radius = 0.25 * np.sqrt(space.dimension)
     starts = []
     for _ in range(effort.descents):
         chosen = values.argmin(axis=0)
@@ -194,6 +194,7 @@ def candidates(space: Space, cube: Floats) -> Floats:
             Kind.RATIO: (0.1, 0.9) if slot.field == "ratio" else (3e-3, 2.0),
             Kind.ANGLE: slot.setting.within(0, 180),
             Kind.EXPONENT: (-0.5, 1.0),
+            Kind.CORRELATION: (0.0, 0.0),
         }[slot.role.kind]
         if space.linear[k]:
             free[:, k] = low + (high - low) * cube[:, k]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbgeo.arrays import Array, Floats, namespace
+from mbgeo.arrays import Array, Floats, Ints, namespace
 from mbgeo.inference.scales import Scales, reaches, typical_values
 from mbgeo.kernels.parameters import Estimate, Kind
 from mbgeo.kernels.process import Process
@@ -13,6 +13,7 @@ from mbgeo.kernels.process import Process
 LONGEST_RANGE = 100  # in extents of the data
 # A variance has the coordinate log(variance / unit + floor), so that it can reach zero.
 _FLOOR = 1e-4
+LINEAR = (Kind.ANGLE, Kind.EXPONENT, Kind.CORRELATION)  # all others move as logs
 _DEGREES = 30.0  # per unit of an angle's coordinate
 
 
@@ -57,9 +58,7 @@ class Space:
         bounded = {index for index in process.free if process.slots[index].setting.is_bounded}
         self.ellipses = ellipses(process, bounded)
         self.variances = np.array([slot.role.is_variance for slot in self.slots], dtype=bool)
-        self.linear = np.array(
-            [s.role.kind in (Kind.ANGLE, Kind.EXPONENT) for s in self.slots], bool
-        )
+        self.linear = np.array([slot.role.kind in LINEAR for slot in self.slots], dtype=bool)
         self.floor = _FLOOR * self.variances
         self.couplings = scales.couplings(process)[self.free][:, self.free]
         self.couplings[[index in bounded for index in process.free]] = 0
@@ -75,6 +74,19 @@ class Space:
         )
         # The best such scale is then known in closed form, unless a bound stands in its way.
         self.is_scalable = self.is_homogeneous and not bounded & {*self.free[self.variances]}
+
+    @cached_property
+    def ties(self) -> Ints:
+        """For each free parameter, its axis in a scan: correlated variables are scanned as one."""
+        if not self.process.is_coregionalised:
+            return np.arange(len(self.slots))
+        keys = [(s.term, s.field) for s in self.slots if s.role.kind is not Kind.CORRELATION]
+        axes = {key: axis for axis, key in enumerate(dict.fromkeys(keys))}
+        return np.array([axes.get((slot.term, slot.field), 0) for slot in self.slots], np.intp)
+
+    @property
+    def dimension(self) -> int:
+        return int(self.ties.max(initial=-1)) + 1
 
     @cached_property
     def neutral(self) -> Floats:
@@ -94,7 +106,7 @@ class Space:
         unit, (least, most) = 1.0, slot.role.search
         if slot.role.is_variance:
             unit = scales.variance_unit(self.process, index)
-            most = 1e14 * unit
+            least, most = least * unit, 1e14 * unit
         elif slot.role.kind is Kind.LENGTH:
             unit = scales.extent
             least, most = scales.closest / (10 * self.reaches[index]), LONGEST_RANGE * unit

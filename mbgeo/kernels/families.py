@@ -292,7 +292,8 @@ class Microscale(Term):
     variance: Parameter = parameter(NUGGET)
 
     def between(self, first: Point, second: Point) -> Array:
-        return jnp.where(sum(abs(lag) for lag in difference(first, second)) == 0, self.variance, 0)
+        together = sum(abs(lag) for lag in difference(first, second)) == 0
+        return jnp.where(together, 1.0 if self.variance is None else self.variance, 0.0)
 
     def continuous_between(self, first: Point, second: Point) -> Array:
         return jnp.zeros_like(self.between(first, second))

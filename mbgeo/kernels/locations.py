@@ -14,22 +14,42 @@ Point: TypeAlias = tuple[Array, ...]
 
 
 class Locations(NamedTuple):
-    """Points of any common shape, and the stratum of each where the model has strata."""
+    """Points of any common shape, with their labels where the model has such.
+
+    A ``stratum`` is also a variable's index. Measurements in one ``sample`` share their errors.
+    With ``plus``, each location stands for its own value plus ``weight`` times that other one.
+    """
 
     axes: Point
     stratum: Array = None
+    sample: Array = None
+    plus: "Locations | None" = None
+    weight: Array = None
 
     @classmethod
-    def of(cls, points: Floats, stratum: Ints | None = None) -> "Locations":
-        return cls(tuple(np.ascontiguousarray(points.T)), stratum)
+    def of(cls, points: Floats, stratum: Ints | None = None, **labels: Any) -> "Locations":
+        return cls(tuple(np.ascontiguousarray(points.T)), stratum, **labels)
 
     @property
     def size(self) -> int:
         return len(self.axes[0])
 
     def map(self, function: Callable[[Array], Array]) -> "Locations":
-        stratum = None if self.stratum is None else function(self.stratum)
-        return Locations(tuple(map(function, self.axes)), stratum)
+        return jax.tree.map(function, self)
+
+    def keys(self) -> Floats:
+        """A row for each location, equal where the field has one value."""
+        return np.column_stack(jax.tree.leaves((self.axes, self.stratum)))
+
+    def summands(self) -> list[tuple[Array, "Locations"]]:
+        """The plain locations that this one adds up, with their weights."""
+        if self.plus is None:
+            return [(1.0, self)]
+        return [(1.0, self._replace(plus=None)), (self.weight, self.plus._replace(axes=self.axes))]
+
+    def without_errors(self) -> "Locations":
+        """The same places, as those of the signal rather than of measurements."""
+        return self._replace(sample=None)
 
     def take(self, index: Any) -> "Locations":
         return self.map(lambda axis: axis[index])

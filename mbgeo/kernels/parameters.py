@@ -56,6 +56,7 @@ class Kind(Enum):
     ANGLE = auto()
     RATIO = auto()
     EXPONENT = auto()
+    CORRELATION = auto()
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Role:
     valid: tuple[float, float] = (0.0, math.inf)
     search: tuple[float, float] = (0.0, math.inf)
     typical: float = 1.0
+    concentration: float = 1.0  # of a correlation's default prior
 
     @property
     def is_variance(self) -> bool:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mbgeo.arrays import Array, Flags, Floats
+from mbgeo.arrays import Array, Flags, Floats, namespace
 from mbgeo.errors import ModelError
 from mbgeo.kernels.anisotropy import Anisotropy
 from mbgeo.kernels.base import Kernel, Term
@@ -17,7 +17,15 @@ from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import NUGGET, Estimate, Kind, Node, Parameter, Role, static
 
 BOXCOX = Role(Kind.EXPONENT, valid=(-5, 5), search=(-3, 3), typical=0.5)
-_FIELD_ORDER = {"variance": 0, "slope": 0, "range": 1, "angle": 3, "ratio": 4, "vertical_ratio": 5}
+_FIELD_ORDER = {
+    "variance": 0,
+    "slope": 0,
+    "nugget": 0,
+    "range": 1,
+    "angle": 3,
+    "ratio": 4,
+    "vertical_ratio": 5,
+}
 
 
 class Slot(NamedTuple):
@@ -69,6 +77,20 @@ class Process(Node):
     def estimates_anisotropy(self) -> bool:
         return any(s.is_free and s.role.kind in (Kind.ANGLE, Kind.RATIO) for s in self.slots)
 
+    @property
+    def is_coregionalised(self) -> bool:
+        return False
+
+    @property
+    def has_shared_errors(self) -> bool:
+        """Whether a nugget reaches past the diagonal, between measurements of one sample."""
+        return False
+
+    @property
+    def field_size(self) -> int:
+        """How many of the leading parameters ``covariance`` reads."""
+        return len(jax.tree.leaves((self.kernels, self.nuggets * self.has_shared_errors)))
+
     def origin(self, points: Floats) -> Floats | float:
         """Where an unbounded variogram counts increments from: just outside the data."""
         if not self.is_intrinsic:
@@ -77,26 +99,33 @@ class Process(Node):
 
     @functools.cached_property
     def slots(self) -> tuple[Slot, ...]:
-        prefixes = [f"{label}." if len(self.strata) > 1 else "" for label in self.strata]
-        found: list[tuple[str, str, Role, int | None, int]] = []
-        first_term = 0
-        for stratum, kernel in enumerate(self.kernels):
-            for name, field, role, term in _named_roles(kernel):
-                found.append((prefixes[stratum] + name, field, role, first_term + term, stratum))
-            first_term += len(kernel.terms())
-        found += [
-            (f"{prefix}nugget", "nugget", NUGGET, None, s) for s, prefix in enumerate(prefixes)
+        found = self._kernel_slots() + [
+            Slot(f"{prefix}nugget", "nugget", self._nugget_role(), None, None, stratum)
+            for stratum, prefix in enumerate(self._prefixes)
         ]
         if self.boxcox is not None:
-            found.append(("boxcox", "boxcox", BOXCOX, None, 0))
-        if repeated := [name for name, count in Counter(f[0] for f in found).items() if count > 1]:
+            found.append(Slot("boxcox", "boxcox", BOXCOX, None, None, 0))
+        if repeated := [
+            name for name, count in Counter(f.name for f in found).items() if count > 1
+        ]:
             raise ModelError(f"Two parameters are named {repeated[0]!r}: rename one term.")
-        return tuple(
-            Slot(name, field, role, setting, term, stratum)
-            for (name, field, role, term, stratum), setting in zip(
-                found, jax.tree.leaves(self), strict=True
-            )
-        )
+        settings = jax.tree.leaves(self)
+        return tuple(slot._replace(setting=s) for slot, s in zip(found, settings, strict=True))
+
+    @property
+    def _prefixes(self) -> list[str]:
+        return [f"{label}." if len(self.strata) > 1 else "" for label in self.strata]
+
+    def _kernel_slots(self) -> list[Slot]:
+        found, first_term = [], 0
+        for stratum, (kernel, prefix) in enumerate(zip(self.kernels, self._prefixes, strict=True)):
+            for name, field, role, term in _named_roles(kernel):
+                found.append(Slot(prefix + name, field, role, None, first_term + term, stratum))
+            first_term += len(kernel.terms())
+        return found
+
+    def _nugget_role(self) -> Role:
+        return NUGGET
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -117,7 +146,8 @@ class Process(Node):
         def rank(index: int) -> tuple[bool, int, float, int]:
             slot = self.slots[index]
             term = np.inf if slot.term is None else slot.term
-            return slot.field == "boxcox", slot.stratum, term, _FIELD_ORDER.get(slot.field, 2)
+            stratum = 0 if self.is_coregionalised else slot.stratum
+            return slot.field == "boxcox", stratum, term, _FIELD_ORDER.get(slot.field, 2)
 
         return sorted(range(len(self.slots)), key=rank)
 
@@ -151,16 +181,24 @@ class Process(Node):
 
     def covariance(self, first: Locations, second: Locations, support: Array = None) -> Array:
         """The field's covariance. With ``support``, ``second`` is averaged over those offsets."""
-        if support is None:
-            return self._by_stratum(first, second, lambda k: k.between(first.axes, second.axes))
 
-        def at(offset: Array) -> Array:
-            shifted = second.shifted(offset).axes
-            return self._by_stratum(
-                first, second, lambda kernel: kernel.continuous_between(first.axes, shifted)
+        def at(there: Locations) -> Array:
+            return sum(
+                one * other * self._between(a, b, continuous=support is not None)
+                for one, a in first.summands()
+                for other, b in there.summands()
             )
 
-        return _mean_over(support, at)
+        if support is None:
+            return at(second)
+        return _mean_over(support, lambda offset: at(second.shifted(offset)))
+
+    def _between(self, first: Locations, second: Locations, *, continuous: bool) -> Array:
+        def between(kernel: Kernel) -> Array:
+            evaluate = kernel.continuous_between if continuous else kernel.between
+            return evaluate(first.axes, second.axes)
+
+        return self._by_stratum(first, second, between)
 
     def variance(self, locations: Locations, support: Array = None) -> Array:
         """The variance of the field, or of its average over the offsets in ``support``."""
@@ -177,9 +215,16 @@ class Process(Node):
         )
 
     def nugget(self, locations: Locations) -> Array:
+        """The variance of the error that a measurement shares with no other of its variable."""
         if locations.stratum is None:
             return self.nuggets[0]
-        return jnp.stack(self.nuggets)[locations.stratum]
+        nuggets = namespace(locations.stratum, *self.nuggets).array(self.nuggets)
+        return sum(weight**2 * nuggets[part.stratum] for weight, part in locations.summands())
+
+    def draw_errors(self, locations: Locations, count: int, rng: np.random.Generator) -> Floats:
+        """What measurements add to the signal, as ``(locations, count)``."""
+        deviation = np.sqrt(self.nugget(locations))[..., None]
+        return deviation * rng.standard_normal((locations.size, count))
 
     def semivariance(self, lags: Locations) -> Array:
         """Half the variance of the difference of two measurements that lie ``lags`` apart."""
@@ -224,14 +269,17 @@ def _mean_over(offsets: Array, function: Callable[[Array], Array]) -> Array:
     return total / len(offsets)
 
 
-def _named_roles(kernel: Kernel) -> list[tuple[str, str, Role, int]]:
-    """Each parameter's name, field, role and term. Names have a prefix where terms are several."""
-    terms = kernel.terms()
-    labels = [term.name or type(term).__name__.lower() for term in terms]
-    labels = [
+def term_labels(kernel: Kernel) -> list[str]:
+    labels = [term.name or type(term).__name__.lower() for term in kernel.terms()]
+    return [
         f"{label}{labels[: index + 1].count(label)}" if labels.count(label) > 1 else label
         for index, label in enumerate(labels)
     ]
+
+
+def _named_roles(kernel: Kernel) -> list[tuple[str, str, Role, int]]:
+    """Each parameter's name, field, role and term. Names have a prefix where terms are several."""
+    terms, labels = kernel.terms(), term_labels(kernel)
     roles = [(field, role, index) for index, t in enumerate(terms) for field, role in t.roles()]
     one_variance = sum(role.is_variance for _, role, _ in roles) == 1
     return [

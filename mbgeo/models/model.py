@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, overload
+from typing import Any, ClassVar, Literal, overload
 
 from mbgeo.arrays import Seed, require_float64
 from mbgeo.data.coordinates import Coords
@@ -21,7 +21,6 @@ from mbgeo.results.posterior import Posterior
 from mbgeo.results.variogram import Variogram, VariogramFit
 from mbgeo.solvers.choice import Approximation
 
-_BINNING = ("cutoff", "width", "edges", "estimator", "directions", "tolerance")
 _FITTING = ("kernel", "nugget", "weights")
 
 
@@ -55,6 +54,14 @@ class Model:
     """
 
     _problem: Problem
+    _binning: ClassVar[tuple[str, ...]] = (
+        "cutoff",
+        "width",
+        "edges",
+        "estimator",
+        "directions",
+        "tolerance",
+    )
 
     def __init__(
         self,
@@ -110,14 +117,18 @@ class Model:
         require_float64()
         method = str(method).lower()
         check_choice("method", method, ("reml", "ml", "variogram"))
-        allowed = _BINNING + _FITTING if method == "variogram" else ()
+        allowed = self._binning + _FITTING if method == "variogram" else ()
         if unknown := [name for name in options if name not in allowed]:
             takes = f"takes {listing(allowed, 20)}" if allowed else "takes no options"
             raise ModelError(f"fit({method!r}) {takes}, not {listing(unknown)}.")
         if method != "variogram":
-            return LikelihoodFit(self._problem, restricted=method == "reml")
+            return self._result_types()[0](self._problem, restricted=method == "reml")
         fitting = {name: options.pop(name) for name in _FITTING if name in options}
         return self.variogram(**options).fit(**fitting)
+
+    def _result_types(self) -> tuple[type, type]:
+        """The classes of a likelihood fit and of a posterior."""
+        return LikelihoodFit, Posterior
 
     def variogram(self, **options: Any) -> Variogram:
         """The empirical variogram of this model's residuals, with the options of ``variogram``."""
@@ -144,7 +155,7 @@ class Model:
         check_count("warmup", warmup, 20)
         check_between("target_accept", target_accept, upper=1)
         run = Run(int(chains), int(warmup), int(draws), float(target_accept))
-        return Posterior(self._problem, run, seed, tabulate=tabulate)
+        return self._result_types()[1](self._problem, run, seed, tabulate=tabulate)
 
     def sample_prior(self, *, draws: int = 200, seed: Seed = None) -> PriorPredictive:
         """Parameters drawn from their priors, and a data set drawn under each."""

@@ -85,3 +85,33 @@ def gallery(curves: dict[str, tuple[Floats, dict[str, Floats]]], ax: Any) -> Any
         style.legend(one, lines if len(lines) > 1 else {})
         style.label(one, "distance", "semivariance", title)
     return style.returned(axes)
+
+
+def pair(
+    axes: Any,
+    together: Floats,
+    each: Sequence[Floats],
+    means: pd.DataFrame,
+    statistics: pd.Series,
+    names: Sequence[str],
+) -> None:
+    """The first variable against the second: as points, as quantiles and as class means."""
+    points, quantiles, classes = axes
+    style.scatter(points, *together[::-1])
+    shares = (np.arange(count := min(*map(len, each), 200)) + 0.5) / count
+    style.scatter(quantiles, *(np.quantile(values, shares) for values in each[::-1]))
+    classes.errorbar(
+        means["given"],
+        means["mean"],
+        2 * means["std_error"].fillna(0),
+        fmt="o",
+        color=style.colour(0),
+    )
+    title = "too few shared samples"
+    if np.isfinite(statistics["slope"]):
+        title = f"r = {statistics['correlation']:.2f} in {statistics['samples']:,.0f} samples"
+        for one in (points, classes):
+            one.axline(together.mean(axis=1)[::-1], slope=statistics["slope"], **style.line(1))
+    titles = title, "Q-Q plot", "conditional means ± 2 errors"
+    for one, text in zip(axes, titles, strict=True):
+        style.label(one, *names[::-1], text)  # type: ignore[call-arg]

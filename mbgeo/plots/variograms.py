@@ -15,6 +15,9 @@ def _groups(
     table: pd.DataFrame, labels: tuple[str, str], ax: Any
 ) -> Iterator[tuple[Axes, int, str, pd.DataFrame]]:
     """Each direction and stratum on a panel of its own, or all on the one axes that was given."""
+    if "second" in table:
+        yield from _matrix(table, labels, ax)
+        return
     keys = [key for key in ("stratum", "direction") if key in table]
     groups = [rows for _, rows in table.groupby(keys, sort=False)] if keys else [table]
     together = ax is not None and np.size(ax) == 1
@@ -39,6 +42,28 @@ def _groups(
         one.set_ylim(bottom=0)
 
 
+def _matrix(
+    table: pd.DataFrame, labels: tuple[str, str], ax: Any
+) -> Iterator[tuple[Axes, int, str, pd.DataFrame]]:
+    """A panel for each pair of variables, in a lower triangle, with the directions in colours."""
+    names, pairs = list(table["first"].unique()), table.groupby(["second", "first"], sort=False)
+    size = len(names)
+    axes = style.panels(size**2 if ax is None else len(pairs), ax, columns=size, size=(3.9, 3))
+    for position, ((second, first), both) in enumerate(pairs):
+        one = axes[names.index(second) * size + names.index(first) if ax is None else position]
+        kind = "pseudo cross" if both["pseudo"].any() else "cross"
+        style.label(one, *labels, first if first == second else f"{first} and {second}: {kind}")
+        directed = "direction" in both
+        for index, (angle, rows) in enumerate(
+            both.groupby("direction", sort=False) if directed else [("", both)]
+        ):
+            yield one, index, (f"{angle:g}° " if isinstance(angle, float) else angle), rows
+        one.axhline(0, color=style.GREY, linewidth=0.5)
+        one.set_xlim(left=0)
+    for above in np.flatnonzero(np.triu(np.ones((size, size)), 1)) if ax is None else ():
+        axes[above].remove()
+
+
 def _points(ax: Axes, rows: pd.DataFrame, colour: str) -> Any:
     """Markers whose area follows the number of pairs."""
     sizes = 8 + 40 * rows["pairs"] / rows["pairs"].max()
@@ -56,20 +81,17 @@ def binned(
     table: pd.DataFrame,
     labels: tuple[str, str],
     distances: Floats,
-    curves: Callable[[Any, Any], dict[str, Floats]],
+    curves: Callable[[pd.Series], dict[str, Floats]],
     ax: Any,
 ) -> Any:
-    """``curves`` gives each model's curve for a direction and stratum, perhaps with a band."""
+    """``curves`` gives each model's curve for the panel of a row, perhaps with a band."""
     entries: dict[Axes, dict[str, Any]] = {}
     for one, index, prefix, rows in _groups(table, labels, ax):
         shown = entries.setdefault(one, {})
         shown[f"{prefix}empirical"] = _points(
             one, rows, style.colour(index) if prefix else style.GREY
         )
-        first = rows.iloc[0]
-        for k, (name, (curve, *band)) in enumerate(
-            curves(first.get("direction", 0.0), first.get("stratum")).items()
-        ):
+        for k, (name, (curve, *band)) in enumerate(curves(rows.iloc[0]).items()):
             look: dict[str, Any] = style.line(k) | (
                 {"color": style.colour(index)} if prefix else {}
             )

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from mbgeo.arrays import Array, Floats, Ints, chunks
 from mbgeo.families.response import Response
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.process import Process
-from mbgeo.solvers.base import Interpolation, Interpolator, Solver
+from mbgeo.solvers.base import Interpolation, Interpolator, Solver, column_products
 from mbgeo.solvers.dense import Dense
 from mbgeo.solvers.local import LocalInterpolator, Neighbourhood
 from mbgeo.solvers.ordering import quick_tree
@@ -32,7 +33,7 @@ class Targets(NamedTuple):
     offset: Floats
     noise: Floats | None  # known error variances; None leaves out the nugget too
     support: Floats | None = None  # offsets to average over
-    own: Ints | None = None  # a site to leave out for each target
+    own: Ints | None = None  # for each target, its own row and any more to leave out, or -1
 
     @property
     def size(self) -> int:
@@ -47,28 +48,35 @@ class Targets(NamedTuple):
     def error_variance(self, process: Process) -> Floats | float:
         if self.noise is None:
             return 0.0
-        stratum = self.locations.stratum
-        return self.noise + np.array(process.nuggets)[0 if stratum is None else stratum]
+        return self.noise + process.nugget(self.locations)
 
 
-def krige(found: Interpolation, design: Floats, prior_gram: Floats) -> tuple[Floats, Floats]:
+def krige(
+    found: Interpolation, design: Floats, prior_gram: Floats, units: Floats
+) -> tuple[Floats, Floats]:
     """Means for each response column, and the variance with the trend's uncertainty.
 
     The Gram matrix is shared, or each target has its own. A trend that it cannot estimate is NaN.
+    ``units`` make the trend's columns comparable.
     """
     rank = design.shape[1]
     if not rank:
-        return found.columns, np.maximum(found.variance, 0)
+        return found.columns, found.variance
     gram = found.gram[..., :rank, :] + prior_gram
     lacking = design - found.columns[:, :rank]
-    inverse, blind = _pseudo_inverse(gram[..., :rank])
+    inverse, blind = _pseudo_inverse(gram[..., :rank] * np.outer(units, units))
+    inverse, blind, design = (
+        inverse * np.outer(units, units),
+        units[:, None] * blind,
+        design * units,
+    )
     if gram.ndim == 2:
         weights, unseen = lacking @ inverse, lacking @ blind
         means = found.columns[:, rank:] + weights @ gram[:, rank:]
     else:
         weights, unseen = (lacking[:, None] @ inverse)[:, 0], (lacking[:, None] @ blind)[:, 0]
         means = found.columns[:, rank:] + (weights[:, None] @ gram[..., rank:])[:, 0]
-    variance = np.maximum(found.variance + np.vecdot(weights, lacking), 0)
+    variance = found.variance + np.vecdot(weights, lacking)
     if blind.any():
         variance[np.vecdot(unseen, unseen) > 1e-12 * np.vecdot(design, design)] = np.nan
     return means, variance
@@ -142,7 +150,22 @@ class Kriger:
                 return found
             return found._replace(gram=everywhere.gram_without(targets.own))
 
-        return lambda targets: krige(interpolate(targets), targets.design, prior_gram)
+        def predict(targets: Targets) -> tuple[Floats, Floats]:
+            means, variance = krige(interpolate(targets), targets.design, prior_gram, units)
+            # Other variables in the same sample can explain part of a measurement's error too.
+            least = -targets.error_variance(process) if process.is_coregionalised else 0
+            return means, np.maximum(variance, least)
+
+        process = self.solver.process(values.tolist())
+        units = self._units(process, columns[: self.solver.count, :rank])
+        return predict
+
+    def _units(self, process: Process, design: Floats) -> Floats:
+        """The spread of the data under each trend column: variables differ in their units."""
+        if not process.is_coregionalised:
+            return np.ones(design.shape[1])
+        variance = process.total_variances()[self.solver.sites.stratum[: len(design)]]  # type: ignore[attr-defined]
+        return ((1 / variance) @ design**2) ** -0.5
 
 
 class _Global:
@@ -154,27 +177,51 @@ class _Global:
     def __call__(self, targets: Targets) -> Interpolation:
         if targets.own is None:
             return self._interpolator(targets.locations, targets.support)
-        # Leaving out a row is closed in terms of K⁻¹. Its variance includes that row's own noise.
-        precision, solved = (part[targets.own] for part in self._precision)
-        process = self.solver.process(self.values.tolist())
-        error = targets._replace(noise=self.solver.noise[targets.own]).error_variance(process)
-        fitted = self.columns[targets.own] - solved / precision[:, None]
-        return Interpolation(fitted, 1 / precision - error, self.gram_without(targets.own))
+        # Leaving rows out is closed in terms of K⁻¹. The variance includes the row's own noise.
+        covariance, solved = self._left_out(targets.own)
+        row, process = targets.own[:, 0], self.solver.process(self.values.tolist())
+        error = targets._replace(noise=self.solver.noise[row]).error_variance(process)
+        misses = covariance @ solved
+        gram = self._whole - solved.mT @ misses
+        return Interpolation(self.columns[row] - misses[:, 0], covariance[:, 0, 0] - error, gram)
 
     def gram_without(self, own: Ints | None) -> Floats:
         if own is None:
             return self._gram
-        precision, solved = self._precision
-        whole = self.columns[: len(solved)].T @ solved
-        return whole - solved[own, :, None] * (solved[own] / precision[own, None])[:, None, :]
+        covariance, solved = self._left_out(own)
+        return self._whole - solved.mT @ covariance @ solved
+
+    def _left_out(self, own: Ints) -> tuple[Floats, Floats]:
+        """For each set of rows: its covariance given the rest, and its rows of ``K⁻¹ columns``."""
+        real, identity = own >= 0, np.eye(own.shape[1])
+        blocks = identity * np.where(real, self._diagonal[own], 1)[:, None]
+        for a, b in combinations(range(own.shape[1]), 2):
+            both = real[:, a] & real[:, b]
+            blocks[both, a, b] = blocks[both, b, a] = column_products(
+                self._root, own[both, a], own[both, b]
+            )
+        inverse = 1 / blocks if own.shape[1] == 1 else np.linalg.inv(blocks)
+        return inverse, self._solved[own] * real[..., None]
 
     @cached_property
     def _interpolator(self) -> Interpolator:
         return self.solver.interpolator(self.values, self.columns)
 
     @cached_property
-    def _precision(self) -> tuple[Floats, Floats]:
-        return self.solver.precision(self.values, self.columns)
+    def _root(self) -> Any:
+        return self.solver.inverse_root(self.values)
+
+    @cached_property
+    def _diagonal(self) -> Floats:
+        return column_products(self._root)
+
+    @cached_property
+    def _solved(self) -> Floats:
+        return self._root.T @ (self._root @ self.columns[: self.solver.count])
+
+    @cached_property
+    def _whole(self) -> Floats:
+        return self.columns[: self.solver.count].T @ self._solved
 
     @cached_property
     def _gram(self) -> Floats:

@@ -31,10 +31,7 @@ class FieldSampler:
     def __init__(
         self, process: Process, values: Floats, locations: Locations, approximation: Approximation
     ) -> None:
-        keys = [*locations.axes] + ([] if locations.stratum is None else [locations.stratum])
-        _, first, back = np.unique(
-            np.column_stack(keys), axis=0, return_index=True, return_inverse=True
-        )
+        _, first, back = np.unique(locations.keys(), axis=0, return_index=True, return_inverse=True)
         self._back: Ints = back.ravel()
         self._values = np.where([slot.field == "nugget" for slot in process.slots], 0.0, values)
         sites, numbers = locations.take(first), process.at(self._values)
@@ -87,13 +84,21 @@ def conditional(
     """
     solver, response, numbers = kriger.solver, kriger.response, process.at(values)
     sites = solver.sites.take(np.s_[: solver.count])
-    sampler = FieldSampler(process, values, sites.joined(targets.locations), approximation)
-    at_sites = targets._replace(locations=sites, noise=solver.noise[: solver.count])
+    everywhere = sites.without_errors().joined(targets.locations.without_errors())
+    sampler = FieldSampler(process, values, everywhere, approximation)
+    measured_at, noise = sites, solver.noise[: solver.count]
+    if targets.noise is not None:
+        measured_at, noise = sites.joined(targets.locations), np.r_[noise, targets.noise]
     draws = np.empty((count, targets.size))
     for rows in chunks(count, int(np.clip(_BATCH_VALUES // (sites.size + targets.size), 1, 1024))):
         batch = rows.stop - rows.start
-        measured, field = np.split(sampler.draw(batch, rng), [sites.size])
-        measured += _noise(at_sites.error_variance(numbers), measured.shape, rng)
+        drawn = sampler.draw(batch, rng)
+        drawn[: len(noise)] += numbers.draw_errors(measured_at, batch, rng)
+        if noise.any():
+            drawn[: len(noise)] += np.sqrt(noise)[:, None] * rng.standard_normal(
+                (len(noise), batch)
+            )
+        measured, field = np.split(drawn, [sites.size])
         columns = np.column_stack(
             [response.design, response.latent(values) - pad(measured, solver.size, 0)]
         )
@@ -101,10 +106,6 @@ def conditional(
         wanted = priors[:, -1:] + rng.standard_normal((len(priors), batch))
         kriged = kriger.of_columns(values, columns, np.column_stack([priors[:, :-1], wanted]))
         correction, variance = kriged(targets)
-        field += correction + _noise(targets.error_variance(numbers), field.shape, rng)
+        field += correction
         draws[rows] = np.where(np.isnan(variance), np.nan, field.T + targets.offset)
     return draws
-
-
-def _noise(variance: Floats | float, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    return np.sqrt(variance)[..., None] * rng.standard_normal(shape)

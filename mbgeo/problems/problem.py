@@ -11,6 +11,7 @@ import pandas as pd
 from mbgeo.arrays import Flags, Floats, bucket, pad, require_float64
 from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.data.formula import Design
+from mbgeo.data.stacked import SAMPLE
 from mbgeo.data.trend import Trend
 from mbgeo.errors import DataError, ModelError
 from mbgeo.families import boxcox
@@ -182,7 +183,7 @@ class Problem:
 
     def locate(self, rows: Rows) -> Locations:
         points = self.dataset.coordinates.embed(rows.coordinates)
-        return Locations.of(points - self._origin, rows.stratum)
+        return Locations.of(points - self._origin, rows.stratum, sample=rows.inputs.get(SAMPLE))
 
     @cached_property
     def sites(self) -> Locations:
@@ -238,14 +239,14 @@ class Problem:
             if self.process.is_intrinsic:
                 raise ModelError("An unbounded variogram has no field apart from the mean.")
             basis, offset = np.zeros_like(basis), np.zeros_like(offset)
-        return Targets(
-            self.locate(rows), basis, offset, rows.noise if target == "observation" else None
-        )
+        if target == "observation":
+            return Targets(self.locate(rows), basis, offset, rows.noise)
+        return Targets(self.locate(rows).without_errors(), basis, offset, None)
 
     def left_out_targets(self) -> Targets:
         """Each row's measurement, to be predicted from the other rows."""
         return self.targets(self.dataset.rows, "observation")._replace(
-            own=np.arange(self.dataset.count)
+            own=np.arange(self.dataset.count)[:, None]
         )
 
     @cached_property
@@ -259,9 +260,11 @@ class Problem:
     def _residual_variance(self) -> Floats:
         """By stratum, and 0 where what is left is only rounding."""
         response, strata = self.response, len(self.process.strata)
-        size = np.abs(response.offset).max()
-        if not response.transformed:
-            size += np.abs(response.observed).max()
+        sizes = np.abs(response.offset) + np.abs(response.observed[:, 0]) * (
+            not response.transformed
+        )
+        size = np.zeros(strata)
+        np.maximum.at(size, self.stratum, sizes[: response.count])
         squares = np.bincount(self.stratum, (self.residuals**2).mean(axis=1), strata)
         variance = squares / np.maximum(np.bincount(self.stratum, minlength=strata), 1)
         constant = np.ptp(self.dataset.rows.response) == 0 and self.replicates is None

@@ -9,10 +9,14 @@ import pandas as pd
 
 from mbgeo.arrays import Flags, Floats
 from mbgeo.data.dataset import Dataset
+from mbgeo.data.stacked import Stacked
 from mbgeo.data.tables import level_name
 from mbgeo.errors import ModelError, check_choice, listing, warn
 from mbgeo.families.boxcox import BoxCox
+from mbgeo.kernels.base import Kernel
+from mbgeo.kernels.coregionalization import Coregionalised, as_coregionalization
 from mbgeo.kernels.families import Exponential, Microscale
+from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import NUGGET, Parameter
 from mbgeo.kernels.process import Process
 
@@ -25,20 +29,32 @@ def boxcox_exponent(transform: str | BoxCox | None) -> Parameter:
 
 
 def specify(dataset: Dataset, kernel: Any, nugget: Any, exponent: Parameter) -> Process:
+    if isinstance(dataset, Stacked):
+        given = as_coregionalization(kernel)
+        shared = dataset.coordinates.admit(given.kernel)  # type: ignore[arg-type]
+        nugget = _default_nugget(dataset, shared) if nugget is None else nugget
+        names, paired = dataset.stratum_names, dataset.paired()
+        return Coregionalised.of(given, shared, nugget, names, paired, exponent)
     kernels, nuggets = [], []
     for one, its_nugget in zip(
         by_stratum(dataset, "kernel", kernel), by_stratum(dataset, "nugget", nugget), strict=True
     ):
         kernels.append(dataset.coordinates.admit(Exponential() if one is None else one))
-        # Only repeated sites can tell a nugget from microscale variation.
-        if its_nugget is None and any(isinstance(term, Microscale) for term in kernels[-1].terms()):
-            its_nugget = None if repeated_sites(dataset, dataset.rows.noise == 0).any() else 0
+        its_nugget = _default_nugget(dataset, kernels[-1]) if its_nugget is None else its_nugget
         nuggets.append(NUGGET.check("nugget", its_nugget))
     return Process(
         kernels=tuple(kernels),
         nuggets=tuple(nuggets),
         boxcox=exponent,
         strata=dataset.stratum_names,
+    )
+
+
+def _default_nugget(dataset: Dataset, kernel: Kernel) -> Parameter:
+    """Only repeated sites can tell a nugget from microscale variation."""
+    has_microscale = any(isinstance(term, Microscale) for term in kernel.terms())
+    return (
+        0 if has_microscale and not repeated_sites(dataset, dataset.rows.noise == 0).any() else None
     )
 
 
@@ -61,7 +77,10 @@ def without_copies(dataset: Dataset, nugget: Any) -> Dataset:
     Such rows would prove the nugget zero and make the likelihood infinite, whatever the rest say.
     """
     rows = dataset.rows
-    if all(isinstance(each, numbers.Real) for each in by_stratum(dataset, "nugget", nugget)):
+    settings = (
+        nugget.values() if isinstance(nugget, Mapping) else np.ravel(np.array(nugget, object))
+    )
+    if all(isinstance(each, numbers.Real) for each in settings):
         return dataset
     if not (repeated := repeated_sites(dataset, rows.noise == 0)).any():
         return dataset
@@ -84,5 +103,4 @@ def repeated_sites(dataset: Dataset, among: Flags) -> Flags:
 
 
 def _site_keys(dataset: Dataset) -> Floats:
-    stratum = dataset.rows.stratum
-    return np.column_stack([dataset.points] + ([] if stratum is None else [stratum]))
+    return Locations.of(dataset.points, dataset.rows.stratum).keys()

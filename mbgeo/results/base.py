@@ -1,6 +1,6 @@
 """What fits and posteriors share: they predict, simulate and validate in the same way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -126,6 +126,10 @@ class Result(Reported):
         mapper = mapping.Mapper.of(
             self, target, Kriging(neighbors, radius, trend), block, block_points
         )
+        return self._map(mapper, new)
+
+    @staticmethod
+    def _map(mapper: mapping.Mapper, new: tables.Table) -> Prediction:
         return tiles.TiledPrediction(mapper, new) if tiles.is_lazy(new) else mapper.predict(new)
 
     def simulate(
@@ -209,9 +213,9 @@ class Result(Reported):
         """The priors on coefficients that this result heeds."""
         return problem.prior_rows[:0]
 
-    def _band(self, distances: Floats, direction: Any, stratum: Any) -> Floats:
+    def _band(self, curves: Callable[[Floats], Floats]) -> Floats:
         """The variogram as one row, followed by the ends of its interval if it has one."""
-        return self._curves(self._values[None], distances, direction, stratum)
+        return curves(self._values[None])
 
     def _empirical(self) -> "Variogram":
         from mbgeo.results.variogram import Variogram

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from mbgeo.arrays import Floats, Ints, Seed
 from mbgeo.data import tables
-from mbgeo.data.dataset import Rows
+from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.errors import check_between, quietly, warn
 from mbgeo.inference.collapsed import Collapsed
 from mbgeo.parallel import on_cluster
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from mbgeo.results.base import Result
 
 _FEWEST_EFFECTIVE = 10
+# The positions held out in each fold, and their predictions.
+Predicted: TypeAlias = list[tuple[Ints, Mixture]]
 
 
 def hold_out(result: "Result", test: tables.Table, level: float, kriging: Kriging) -> Validation:
@@ -48,40 +50,52 @@ class Validator:
         check_between("level", level, upper=1)
         dataset = self.result._problem.dataset
         if folding.is_leave_one_out(folds) and not self.refit:
-            tests, mixtures, scheme = (
-                [np.arange(dataset.count)],
-                [self._leave_one_out()],
-                "leave-one-out",
-            )
+            predicted, scheme = self.leave_one_out(), "leave-one-out"
         else:
             splits, scheme = folding.split(
                 folds, dataset.points, dataset.rows.index, dataset.rows.kept, seed
             )
-            tests = [test for _, test in splits]
-            mixtures = on_cluster(Validator._fold, self, splits, client, "Folds")
+            predicted = self.in_folds(splits, client)
+        return self.scored(predicted, dataset, scheme, level)
+
+    def scored(
+        self, predicted: Predicted, dataset: Dataset, scheme: str, level: float
+    ) -> Validation:
         parts = [
             (test, pointwise(mixture, dataset.rows.response[test], level))
-            for test, mixture in zip(tests, mixtures, strict=True)
+            for test, mixture in predicted
         ]
         scheme += ", refitted" * self.refit
-        return Validation.of(parts, dataset.rows, dataset, scheme, level, self._caveats(mixtures))
+        caveats = self._caveats([mixture for _, mixture in predicted])
+        return Validation.of(parts, dataset.rows, dataset, scheme, level, caveats)
+
+    def in_folds(self, splits: list[Any], client: Any) -> Predicted:
+        mixtures = on_cluster(Validator._fold, self, splits, client, "Folds")
+        return [(test, mixture) for (_, test), mixture in zip(splits, mixtures, strict=True)]
 
     @cached_property
     def _sets(self) -> Floats:
         return self.result._some_sets(500 if self.result._problem.dataset.count <= 600 else 125)
 
-    def _leave_one_out(self) -> Mixture:
-        result, targets = self.result, self.result._problem.left_out_targets()
+    def leave_one_out(self, together: Ints | None = None) -> Predicted:
+        """Rows with the same label in ``together`` are left out at once."""
+        result, problem = self.result, self.result._problem
+        everyone = np.arange(problem.dataset.count)
+        own = everyone[:, None] if together is None else folding.companions(together)
+        targets = problem.left_out_targets()._replace(own=own)
         mixture = result._mixtures(result._kriger(self.kriging), self._sets, targets).whole
         if len(self._sets) == 1:
-            return mixture
-        is_global = self.kriging.neighbors is self.kriging.radius is None
-        alone = (
-            mixture if is_global else result._mixtures(result._kriger(), self._sets, targets).whole
-        )
-        return mixture.reweighted(
-            -alone.component_log_density(result._problem.dataset.rows.response)
-        )
+            return [(everyone, mixture)]
+        alone = mixture
+        if together is not None or not (self.kriging.neighbors is self.kriging.radius is None):
+            # By the chain rule, a set's density is that of each row given those before it.
+            later = np.where(own >= everyone[:, None], own, -1)
+            alone = result._mixtures(
+                result._kriger(), self._sets, targets._replace(own=later)
+            ).whole
+        density = alone.component_log_density(problem.dataset.rows.response)
+        joint = np.sum([density[:, rows] * (rows >= 0) for rows in own.T], axis=0)
+        return [(everyone, mixture.reweighted(-joint))]
 
     def _fold(self, split: tuple[Ints | None, Ints]) -> Mixture:
         whole = self.result._problem

@@ -72,7 +72,7 @@ class LikelihoodFit(Fit):
         return bool(abs(self.loglik - independent) < _CHANCE_GAIN)
 
     def _refit(self, problem: Problem) -> "LikelihoodFit":
-        return LikelihoodFit(problem, restricted=self._restricted)
+        return type(self)(problem, restricted=self._restricted)
 
     def _estimate(self, problem: Problem) -> Estimates:
         return maximise(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from mbgeo.arrays import Floats, Seed, spread
 from mbgeo.data import tables
 from mbgeo.data.dataset import Rows
+from mbgeo.data.stacked import SAMPLE
 from mbgeo.errors import check_choice, check_count, warn
 from mbgeo.families import boxcox
 from mbgeo.prediction import simulation
@@ -76,6 +77,7 @@ class Mapper:
         layout = Layout.of(new, frame, problem.dataset.coordinates, rows.kept)
         if self.support is None:
             return rows, problem.targets(rows, self.target), layout
+        rows.inputs.pop(SAMPLE, None)  # a block is no measurement
         design = problem.dataset.averaged_design(rows, self.support)
         targets = problem.targets(rows, self.target, design)
         return rows, targets._replace(noise=None, support=self.support), layout
@@ -121,10 +123,15 @@ class Mapper:
         )
 
     def simulate(self, new: tables.Table, draws: int, seed: Seed) -> Simulation:
+        _, targets, layout = self._read(new)
+        values = self.draw(targets, len(layout.kept), draws, seed)
+        return Simulation(layout.fill(values), layout, self.name)
+
+    def draw(self, targets: Targets, places: int, draws: int, seed: Seed) -> Floats:
+        """Joint draws as ``(draws, targets)``, which will take up so many ``places``."""
         check_count("draws", draws)
+        simulation.require_room(draws, places)
         problem, rng = self.result._problem, np.random.default_rng(seed)
-        rows, targets, layout = self._read(new)
-        simulation.require_room(draws, len(rows.kept))
         if draws < _FEWEST_SETS:
             sets = self.result._random_sets(draws, rng)
         else:  # each parameter vector costs a factorisation, so a large job shares one among draws
@@ -147,4 +154,4 @@ class Mapper:
             if self._is_transformed:
                 drawn = boxcox.inverse(drawn, parameters[-1], problem.response.log_pivot)
             values[own] = drawn
-        return Simulation(layout.fill(values), layout, self.name)
+        return values

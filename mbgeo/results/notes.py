@@ -4,7 +4,6 @@ import numpy as np
 
 from mbgeo.arrays import Floats
 from mbgeo.inference.space import LONGEST_RANGE, Space
-from mbgeo.kernels.parameters import Kind
 
 NO_STRUCTURE = (
     "The data show no spatial structure beyond the trend, so the range means little and maps will "
@@ -26,7 +25,7 @@ def on_limits(space: Space, values: Floats) -> list[str]:
             )
             if (variance := process.find("variance", slot.term)) is not None:
                 note += f" Only variance / range = {values[variance] / value:.4g} is determined."
-        elif slot.role.kind is Kind.NUGGET and value == 0:
+        elif slot.role.is_variance and side == "lower" and not slot.setting.lower:
             note = f"The estimate of {slot.name} is at its limit of zero."
         else:
             note = f"The estimate of {slot.name} is at its {side} limit of {value:.4g}."

@@ -1,6 +1,6 @@
 """Draws from the posterior."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from mbgeo.inference import diagnostics, posterior
 from mbgeo.inference.likelihood import Likelihood
 from mbgeo.inference.nuts import Run
 from mbgeo.inference.priors import Prior
+from mbgeo.inference.space import LINEAR
 from mbgeo.kernels.anisotropy import mean_axis, nearest_axis
 from mbgeo.kernels.parameters import Kind
 from mbgeo.prediction.kriging import Kriger, Targets
@@ -69,7 +70,7 @@ class Posterior(Result):
         self._note(*self._problems())
 
     def _refit(self, problem: Problem) -> "Posterior":
-        return Posterior(problem, self._run, self._seed, tabulate=self._tabulate)
+        return type(self)(problem, self._run, self._seed, tabulate=self._tabulate)
 
     def _prior_rows(self, problem: Problem) -> Floats:
         return problem.prior_rows
@@ -252,9 +253,8 @@ class Posterior(Result):
         )
         return self._replicates(self._sampled[chosen], coefficients[chosen], 1, rng)
 
-    def _band(self, distances: Floats, direction: Any, stratum: Any) -> Floats:
-        curves = self._curves(self._some_sets(256), distances, direction, stratum)
-        return np.quantile(curves, [0.5, 0.025, 0.975], axis=0)
+    def _band(self, curves: Callable[[Floats], Floats]) -> Floats:
+        return np.quantile(curves(self._some_sets(256)), [0.5, 0.025, 0.975], axis=0)
 
     def check(self, *, replicates: int = 199, level: float = 0.95, seed: Seed = None) -> Envelope:
         """A posterior predictive check: the variogram among those of replicated data."""
@@ -273,5 +273,5 @@ class Posterior(Result):
         for name in names:
             if slots[name].role.kind is Kind.ANGLE:
                 prior[name] = nearest_axis(prior[name], self.params[name])
-        logs = [slots[name].role.kind not in (Kind.ANGLE, Kind.EXPONENT) for name in names]
+        logs = [slots[name].role.kind not in LINEAR for name in names]
         return parameters.prior_and_posterior(prior[names], self.to_frame()[names], logs, ax)

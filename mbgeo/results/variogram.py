@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,13 +30,6 @@ if TYPE_CHECKING:
 _COMPASS = (0.0, 45.0, 90.0, 135.0)
 
 
-def _estimate(problem: Problem, binning: Binning, residuals: Floats) -> Bins:
-    dataset = problem.dataset
-    return binning.estimate(
-        Locations.of(dataset.points, dataset.rows.stratum), residuals, dataset.rows.noise
-    )
-
-
 @dataclass(frozen=True, repr=False)
 class Variogram(Reported):
     """The binned semivariances of the residuals from an ordinary least-squares trend."""
@@ -46,6 +40,10 @@ class Variogram(Reported):
 
     @classmethod
     def of(cls, problem: Problem, **options: Any) -> "Variogram":
+        return cls._binned(problem, options)
+
+    @classmethod
+    def _binned(cls, problem: Problem, options: dict[str, Any], *more: Any) -> Self:
         """With directions, unless the options say otherwise, where the kernel is anisotropic."""
         if problem.has_free_exponent:
             raise ModelError("A variogram needs a fixed transform, such as 'log' or BoxCox(0.5).")
@@ -55,8 +53,18 @@ class Variogram(Reported):
             options["directions"] = _COMPASS + ("vertical",) * (
                 problem.dataset.coordinates.dimension == 3
             )
-        binning = Binning.of(problem.dataset.points, **options)
-        return cls(problem, binning, _estimate(problem, binning, problem.residuals))
+        pending: Any = None
+        empty = cls(problem, Binning.of(problem.dataset.points, **options), pending, *more)
+        return replace(empty, _bins=empty._estimate(problem.residuals))
+
+    def _estimate(self, residuals: Floats) -> Bins:
+        """The variogram of each column of other residuals at the same sites."""
+        dataset = self._problem.dataset
+        sites = Locations.of(dataset.points, dataset.rows.stratum)
+        return self._binning.estimate(sites, residuals, dataset.rows.noise)
+
+    def _fitted(self, weights: str) -> "VariogramFit":
+        return VariogramFit(self, weights)
 
     def _options(self) -> dict[str, Any]:
         binning = self._binning
@@ -102,24 +110,24 @@ class Variogram(Reported):
         ``"cressie"``. An anisotropic kernel gets four directions if this variogram has none.
         """
         if kernel is None and nugget is None:
-            return VariogramFit(self, weights)
+            return self._fitted(weights)
         if not isinstance(kernel, list | tuple):
-            return VariogramFit(self._with_kernel(kernel, nugget), weights)
+            return self._with_kernel(kernel, nugget)._fitted(weights)
         if not kernel:
             raise ModelError("The list of kernels is empty.")
         variograms = [self._with_kernel(one, nugget) for one in kernel]
         # Sums of squares compare only over the same bins.
         finest = max(variograms, key=lambda variogram: len(variogram._binning.directions))
         with quietly():
-            fits = [VariogramFit(replace(finest, _problem=v._problem), weights) for v in variograms]
-        best = VariogramFit(min(fits, key=lambda fit: fit.sse).variogram, weights)
+            fits = [replace(finest, _problem=v._problem)._fitted(weights) for v in variograms]
+        best = min(fits, key=lambda fit: fit.sse).variogram._fitted(weights)
         best.candidates = pd.Series([fit.sse for fit in fits], list(map(repr, kernel)), name="sse")
         return best
 
     def _with_kernel(self, kernel: Kernel | None, nugget: Parameter) -> "Variogram":
         problem = self._problem.with_kernel(kernel, nugget)
         if not self._binning.directions and problem.process.is_anisotropic:
-            return Variogram.of(problem, **self._options())
+            return self.of(problem, **self._options())
         return replace(self, _problem=problem)
 
     def fit_by_eye(self, kernel: Kernel | None = None, *, nugget: Parameter = None) -> "Sliders":
@@ -190,7 +198,7 @@ class Variogram(Reported):
             residuals = replace(
                 self._problem, replicates=simulated(rows.stop - rows.start)
             ).residuals
-            gammas.append(_estimate(self._problem, self._binning, residuals).gamma)
+            gammas.append(self._estimate(residuals).gamma)
         return Envelope(
             self.to_frame(), np.concatenate(gammas, axis=1).T, level, kind, self._labels
         )
@@ -218,15 +226,19 @@ class Variogram(Reported):
         if not all(map(self._shares_scale, named.values())):
             raise ModelError("These variograms have different transforms: plot each on its own.")
         distances = np.linspace(1e-4, 1, 192) * self._binning.cutoff
-        noise = self._problem.dataset.rows.noise.mean()
 
-        def curves(direction: Any, stratum: Any) -> dict[str, Floats]:
+        def curves(row: pd.Series) -> dict[str, Floats]:
             return {
-                name: fit._band(distances, direction, stratum) + noise
+                name: fit._band(partial(self._curves, fit, distances, row))
                 for name, fit in named.items()
             }
 
         return variograms.binned(self.to_frame(), self._labels, distances, curves, ax)
+
+    def _curves(self, fit: Any, distances: Floats, row: pd.Series, sets: Floats) -> Floats:
+        """A fit's curves for the panel that this row of the table lies in."""
+        curves = fit._curves(sets, distances, row.get("direction", 0.0), row.get("stratum"))
+        return curves + self._problem.dataset.rows.noise.mean()
 
 
 class VariogramFit(Fit):
@@ -256,7 +268,8 @@ class VariogramFit(Fit):
             self._note(notes.NOT_CONVERGED)
         lags = least_squares.bin_lags(bins, variogram._binning, problem.process)
         curve = least_squares.model_curves(problem.process, found.values, lags)[0][0]
-        if problem.process.free and notes.is_flat(curve, bins.pairs[np.argsort(bins.distance)]):
+        flat = notes.is_flat(curve, bins.pairs[np.argsort(bins.distance)])
+        if problem.process.free and flat:
             self._note(notes.NO_STRUCTURE)
         else:
             self._note(*notes.on_limits(problem.space, self._values))
@@ -267,11 +280,11 @@ class VariogramFit(Fit):
     def _estimate(self, problem: Problem) -> Estimates:
         binning = self.variogram._binning
         return least_squares.fit(
-            problem.space, _estimate(problem, binning, problem.residuals), binning, self.weights
+            problem.space, self.variogram._estimate(problem.residuals), binning, self.weights
         )
 
     def _refit(self, problem: Problem) -> "VariogramFit":
-        return VariogramFit(Variogram.of(problem, **self.variogram._options()), self.weights)
+        return self.variogram.of(problem, **self.variogram._options())._fitted(self.weights)
 
     def _facts(self) -> dict[str, str]:
         facts = {"Weights": self.weights, "Sum of squares": f"{self.sse:.4g}"}

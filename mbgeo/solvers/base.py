@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mbgeo.arrays import Array, Floats, bucket, namespace, pad
 from mbgeo.kernels.locations import Locations
@@ -109,9 +110,14 @@ class Solver:
         """``linearise`` for each pair of values and columns."""
         return [self.linearise(values, columns, rank, free) for values, columns in points]
 
+    def inverse_root(self, values: Floats) -> Any:
+        """A dense or sparse R with ``R'R = K⁻¹``, and a column for each real row."""
+        raise NotImplementedError
+
     def precision(self, values: Floats, columns: Floats) -> tuple[Floats, Floats]:
         """The diagonal of ``K⁻¹``, and ``K⁻¹ columns``, for the real rows."""
-        raise NotImplementedError
+        root = self.inverse_root(values)
+        return column_products(root), root.T @ (root @ columns[: self.count])
 
     def interpolator(self, values: Floats, columns: Floats) -> Interpolator:
         raise NotImplementedError
@@ -120,8 +126,8 @@ class Solver:
         return self.structure.unflatten(list(values))
 
     def is_in_field(self, index: int) -> bool:
-        """Whether a parameter belongs to a kernel, and so reaches past K's diagonal."""
-        return index < self.structure.children()[0].num_leaves
+        """Whether a parameter reaches past K's diagonal. Those that do come first."""
+        return index < self.process([0.0] * self.structure.num_leaves).field_size
 
     def diagonal(self, process: Process, sites: Locations, noise: Array) -> Array:
         """What K adds to the field's covariance on its diagonal."""
@@ -141,3 +147,10 @@ def residual_weights(gram: Array, rank: int) -> Array:
     xp = namespace(gram)
     coefficients = xp.linalg.solve(gram[:rank, :rank], gram[:rank, rank]) if rank else gram[0, :0]
     return xp.concatenate([-coefficients, xp.ones(1), xp.zeros(len(gram) - rank - 1)])
+
+
+def column_products(root: Any, first: Any = np.s_[:], second: Any = np.s_[:]) -> Floats:
+    """The entries ``[first, second]`` of ``root.T @ root``, in pairs; by default its diagonal."""
+    if isinstance(root, np.ndarray):
+        return np.einsum("ij,ij->j", root[:, first], root[:, second])
+    return root[:, first].multiply(root[:, second]).sum(axis=0)

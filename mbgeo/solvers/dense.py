@@ -132,23 +132,14 @@ class Dense(Solver):
             Moments(logdet, gram), Moments(xp.array(traces), gram_slopes), information / 2
         )
 
-    def _whitener(self, values: Floats, columns: Floats) -> tuple[Array, Array]:
-        """``L⁻¹`` and ``L⁻¹ columns``, both with zeros for the padding."""
+    def inverse_root(self, values: Floats) -> Floats:
         root = linalg.inverse_factor(self.matrix(values), use_lapack=self.use_lapack)
-        if self.use_lapack:
-            root[self.count :] = 0
-        else:
-            root = root * self._real[:, None]
-        return root, root @ columns
-
-    def precision(self, values: Floats, columns: Floats) -> tuple[Floats, Floats]:
-        root, whitened = self._whitener(values, columns)
-        diagonal = namespace(root).einsum("ij,ij->j", root, root)
-        return np.asarray(diagonal)[: self.count], np.asarray(root.T @ whitened)[: self.count]
+        return np.asarray(root)[: self.count, : self.count]
 
     def interpolator(self, values: Floats, columns: Floats) -> Interpolator:
-        root, whitened = self._whitener(values, columns)
+        root = linalg.inverse_factor(self.matrix(values), use_lapack=self.use_lapack)
         xp = namespace(root)
+        whitened = (root @ columns) * (np.arange(self.size) < self.count)[:, None]
         solved, gram = root.T @ whitened, np.asarray(whitened.T @ whitened)
         height = max(256, power_of_two(_CACHE_CELLS // self.size)) if self.use_lapack else 16_384
 

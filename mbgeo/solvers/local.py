@@ -48,11 +48,13 @@ class Neighbourhood:
     ) -> tuple[Floats, Ints]:
         """Distances and positions, with ``tree.n`` for none. ``own`` are sites to leave out."""
         bound = min(np.nextafter(self.radius or np.inf, np.inf), farthest)
-        found = tree.query(targets, size + (own is not None), distance_upper_bound=bound)
+        own = np.empty((len(targets), 0)) if own is None else own.reshape(len(targets), -1)
+        found = tree.query(targets, size + own.shape[1], distance_upper_bound=bound)
         distances, positions = (np.reshape(part, (len(targets), -1)) for part in found)
-        if own is None:
+        if not own.size:
             return distances, positions
-        kept = np.argsort(positions == own[:, None], axis=1, kind="stable")[:, :-1]
+        left_out = (positions[..., None] == own[:, None]).any(axis=2)
+        kept = np.argsort(left_out, axis=1, kind="stable")[:, :size]
         return np.take_along_axis(distances, kept, 1), np.take_along_axis(positions, kept, 1)
 
 
@@ -64,9 +66,16 @@ class SearchSpace:
             solver.process(values.tolist()),
             solver.sites.take(np.s_[: solver.count]),
         )
-        self.dimension = len(sites.axes)
+        self.dimension, self._stratum = len(sites.axes), sites.stratum
         self.reach = np.inf if sites.stratum is None else 1e7 * max(map(np.ptp, sites.axes))
         self.sites = self.place(sites)
+
+    @property
+    def variables(self) -> list[Ints]:
+        """The rows of each correlated variable, or else all rows as one."""
+        if not self._process.is_coregionalised:
+            return [np.arange(len(self.sites))]
+        return [np.flatnonzero(self._stratum == k) for k in np.unique(self._stratum)]
 
     def place(self, locations: Locations) -> Floats:
         return self._process.isotropic(locations, 2 * self.reach)
@@ -87,14 +96,31 @@ class LocalInterpolator:
         return SearchSpace(self.solver, self.values)
 
     @cached_property
-    def _tree(self) -> KDTree:
-        return quick_tree(self._space.sites)
+    def _trees(self) -> list[tuple[Ints, KDTree]]:
+        """Each variable's rows, then the number that stands for none, and a tree of its sites."""
+        sites = self._space.sites
+        return [
+            (np.r_[rows, len(sites)], quick_tree(sites[rows])) for rows in self._space.variables
+        ]
+
+    def _near(self, points: Floats, sizes: list[int], own: Ints | None) -> Ints:
+        parts = []
+        for (rows, tree), size in zip(self._trees, sizes, strict=True):
+            # Each variable's rows are consecutive.
+            mine = None if own is None else np.where(own < rows[0] + tree.n, own - rows[0], -1)
+            parts.append(
+                rows[self.neighbourhood.search(tree, points, size, mine, self._space.reach)[1]]
+            )
+        return np.hstack(parts)
 
     def __call__(
         self, targets: Locations, support: Floats | None, own: Ints | None = None
     ) -> Interpolation:
-        tree, points, width = self._tree, self._space.place(targets), self.columns.shape[1]
-        size = self.neighbourhood.size(tree, points, self._space.reach)
+        points, width = self._space.place(targets), self.columns.shape[1]
+        sizes = [
+            self.neighbourhood.size(tree, points, self._space.reach) for _, tree in self._trees
+        ]
+        size = sum(sizes)
         if size > MAX_NEIGHBOURS:
             raise TooLargeError(
                 f"A neighbourhood holds more than {MAX_NEIGHBOURS:,} sites. Set neighbors, or "
@@ -107,10 +133,7 @@ class LocalInterpolator:
 
         def solve(rows: slice) -> Interpolation:
             chosen = pad(order[rows], batch)
-            left_out = None if own is None else own[chosen]
-            near = self.neighbourhood.search(
-                tree, points[chosen], size, left_out, self._space.reach
-            )[1]
+            near = self._near(points[chosen], sizes, None if own is None else own[chosen])
             group = targets.take(chosen[:, None])
             return condition(solver, self.values, columns, near, group, support, self.with_gram)
 

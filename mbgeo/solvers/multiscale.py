@@ -47,6 +47,14 @@ class MultiscaleInterpolator:
         return [quick_tree(points[: count // _THINNING**scale]) for scale in range(scales)]
 
     @cached_property
+    def _variables(self) -> list[tuple[Ints, KDTree]]:
+        """Each correlated variable's places in ``order``, and a tree of them."""
+        if len(parts := self._space.variables) == 1:
+            return []
+        position = np.argsort(self.order)
+        return [(position[rows], quick_tree(self._space.sites[rows])) for rows in parts]
+
+    @cached_property
     def _on_device(self) -> tuple[Solver, Floats]:
         return jax.device_put((self.solver, self.columns))
 
@@ -116,6 +124,13 @@ class MultiscaleInterpolator:
             near = tree.query(centres, count, workers=-1)[1].reshape(len(centres), -1)
             candidates.append(np.where(near < tree.n, near, -1))
             ranks.append((np.arange(count) + 1) * (np.arange(count) >= nearest * (scale == 0)))
+        # A rare variable's nearest sites may lie beyond those of all the others.
+        for positions, tree in self._variables:
+            count = min(max((wanted - nearest) // (2 * len(self._variables)), 1), tree.n)
+            near = tree.query(centres, nearest // len(self._variables) + count, workers=-1)[1]
+            near = near.reshape(len(centres), -1)
+            candidates.append(np.append(positions, -1)[near])
+            ranks.append(np.maximum(np.arange(near.shape[1]) + count - near.shape[1], 0) // 4)
         found = best_distinct(np.concatenate(candidates, axis=1), np.concatenate(ranks), wanted)
         return np.where(found < 0, len(self.order), self.order[found])
 

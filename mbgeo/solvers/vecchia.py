@@ -210,7 +210,7 @@ class BlockVecchia(Solver):
         factor = self._factorise(self.process(values), blocks)
         return batched.solve(factor.lower, self._member_rows(factor), transposed=True)
 
-    def _inverse_root(self, values: Floats) -> Any:
+    def _ordered_root(self, values: Floats) -> Any:
         """The sparse ``L⁻¹``, which is lower triangular with the sites in ``order``."""
         batches = np.asarray(self.blocks)[self.weights > 0]
         entries = np.empty((batches[..., 0].size * self.members, batches.shape[-1]))
@@ -231,15 +231,15 @@ class BlockVecchia(Solver):
     def colour(self, values: Floats, normals: Floats) -> Floats:
         from scipy.sparse.linalg import spsolve_triangular
 
-        root, order = self._inverse_root(values), self.order[: self.count]
+        root, order = self._ordered_root(values), self.order[: self.count]
         if not np.isfinite(root.data).all():
             return np.full_like(normals, np.nan)
         return spsolve_triangular(root, normals[order], overwrite_A=True)[np.argsort(order)]
 
-    def precision(self, values: Floats, columns: Floats) -> tuple[Floats, Floats]:
-        root, order = self._inverse_root(values), self.order[: self.count]
-        solved, back = root.T @ (root @ columns[order]), np.argsort(order)
-        return np.bincount(root.indices, root.data**2, self.count)[back], solved[back]
+    def inverse_root(self, values: Floats) -> Any:
+        root = self._ordered_root(values)
+        root.indices, root.has_sorted_indices = self.order[root.indices].astype(np.int32), False
+        return root.tocsc()
 
     def interpolator(self, values: Floats, columns: Floats) -> Interpolator:
         whitened = np.asarray(self.whiten(values, columns)[1])

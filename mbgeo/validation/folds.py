@@ -121,3 +121,14 @@ def _from_pairs(pairs: list[Any], kept: Flags) -> list[tuple[Ints, Ints]]:
 def as_flags(train: Ints | None, test: Ints, count: int) -> Fold:
     tested = np.isin(np.arange(count), test)
     return Fold(~tested if train is None else np.isin(np.arange(count), train), tested)
+
+
+def companions(labels: Ints) -> Ints:
+    """For each row: itself, then the other rows with its label, filled up with -1."""
+    order = np.argsort(labels, kind="stable")
+    _, starts, which, sizes = np.unique(
+        labels[order], return_index=True, return_inverse=True, return_counts=True
+    )
+    start, size, step = starts[which, None], sizes[which, None], np.arange(sizes.max())
+    found = order[start + (np.arange(len(order))[:, None] - start + step) % size]
+    return np.where(step < size, found, -1)[np.argsort(order)]

@@ -83,6 +83,10 @@ class Bins(NamedTuple):
     noise: Floats
     direction: Ints
     stratum: Ints
+    # Of a cross-variogram: the other variable, and the spreads of both. A pseudo one is marked.
+    other: Ints | None = None
+    spreads: Floats | None = None
+    pseudo: Flags = None
 
 
 @dataclass(frozen=True)
@@ -134,10 +138,12 @@ class Binning:
         cosine = float(np.cos(np.radians(self.tolerance))) - 1e-12
         return Rings(self.edges, np.array(vectors).reshape(-1, self.dimension), cosine)
 
-    def estimate(self, sites: Locations, residuals: Floats, noise: Floats) -> Bins:
-        """The variogram of each column of residuals."""
+    def estimate(
+        self, sites: Locations, residuals: Floats, noise: Floats, *, across: bool = False
+    ) -> Bins:
+        """The variogram of each column of residuals, within strata or ``across`` them."""
         rings = self.rings
-        sums, gamma = self._average(sites, residuals, noise, rings, self.cutoff)
+        sums, gamma = self._average(sites, residuals, noise, rings, self.cutoff, across)
         filled: Flags = sums.pairs > 0
         if not filled.any():
             raise DataError(f"No two sites lie within the cutoff of {self.cutoff:g}.")
@@ -164,13 +170,19 @@ class Binning:
         return width * np.arange(-reach, reach + 1.0), pairs.sum(axis=0), pooled
 
     def _average(
-        self, sites: Locations, residuals: Floats, noise: Floats, cells: Cells, cutoff: float
+        self,
+        sites: Locations,
+        residuals: Floats,
+        noise: Floats,
+        cells: Cells,
+        cutoff: float,
+        across: bool = False,
     ) -> tuple[Sums, Floats]:
         robust, replicates = self.estimator == "cressie", residuals.shape[1]
         batch, spreads = 1 if replicates == 1 else 32, []
         for columns in chunks(replicates, batch):
             values = pad(residuals[:, columns].T, batch).T
-            sums = sum_pairs(sites, values, noise, cells, cutoff, robust=robust)
+            sums = sum_pairs(sites, values, noise, cells, cutoff, robust=robust, across=across)
             spreads.append(sums.spread)
         pairs = np.where(sums.pairs > 0, sums.pairs, np.nan)[:, None]
         mean = np.concatenate(spreads, axis=1)[:, :replicates] / pairs

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from mbgeo.arrays import Array, Floats, Ints, bucket, chunks, pad
-from mbgeo.errors import DataError, check_choice
+from mbgeo.errors import DataError, ModelError, check_choice
 from mbgeo.inference import search
 from mbgeo.inference.maximum import Estimates
 from mbgeo.inference.optimiser import Quadratic
 from mbgeo.inference.space import Space
 from mbgeo.kernels.locations import Locations, unit_vector
+from mbgeo.kernels.parameters import Kind
 from mbgeo.kernels.process import Process
 from mbgeo.variography.empirical import Binning, Bins
 
@@ -36,8 +37,12 @@ def bin_lags(bins: Bins, binning: Binning, process: Process) -> Locations:
         for d in directions
     ]
     lags = bins.distance[:, None, None] * np.array(vectors)[bins.direction]
-    stratum = bins.stratum[:, None] if len(process.strata) > 1 else None
-    return Locations(tuple(np.moveaxis(lags, -1, 0)), stratum)
+    axes = tuple(np.moveaxis(lags, -1, 0))
+    if bins.spreads is None or bins.other is None:
+        return Locations(axes, bins.stratum[:, None] if len(process.strata) > 1 else None)
+    ratio = bins.pseudo * bins.spreads[:, 1] / bins.spreads[:, 0]
+    other = Locations((), bins.other[:, None])
+    return Locations(axes, bins.stratum[:, None], plus=other, weight=ratio[:, None])
 
 
 @partial(jax.jit, static_argnames=("structure", "free"))
@@ -90,7 +95,8 @@ class LeastSquares:
         # A bin of repeated sites has distance 0, and would take all the weight.
         distance = np.where(distance > 0, distance, distance[distance > 0].min(initial=np.inf) / 2)
         choices = {"pairs/distance2": pairs / distance**2, "equal": np.ones_like(pairs)}
-        return choices.get(self.weighting, pairs)
+        units = 1 if self.bins.spreads is None else self.bins.spreads.prod(axis=1)
+        return choices.get(self.weighting, pairs) / units**2
 
     @cached_property
     def unit(self) -> Floats:
@@ -129,9 +135,12 @@ class LeastSquares:
 def fit(space: Space, bins: Bins, binning: Binning, weighting: str) -> Estimates:
     """The global least-squares fit to each replicate; the objective is its sum of squares."""
     check_choice("weights", weighting, WEIGHTS)
-    process, dimension = space.process, len(space.free)
+    process, dimension = space.process, space.dimension
+    if process.is_coregionalised and weighting == "cressie":
+        raise ModelError("Cressie's weights divide by the model, which a cross-variogram forbids.")
+    slots = [slot for slot in space.slots if slot.role.kind is not Kind.CORRELATION]
     for stratum in range(len(process.strata)):
-        wanted = sum(slot.stratum == stratum for slot in space.slots)
+        wanted = sum(slot.stratum == stratum for slot in slots)
         if (found := (bins.stratum == stratum).sum()) < wanted:
             raise DataError(
                 f"The variogram has {found} bin(s) with pairs, too few for {wanted} parameters. "

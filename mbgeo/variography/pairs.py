@@ -38,9 +38,19 @@ class Sums(NamedTuple):
 
 
 def sum_pairs(
-    sites: Locations, values: Floats, noise: Floats, cells: Cells, cutoff: float, *, robust: bool
+    sites: Locations,
+    values: Floats,
+    noise: Floats,
+    cells: Cells,
+    cutoff: float,
+    *,
+    robust: bool,
+    across: bool = False,
 ) -> Sums:
-    """Work through tiles of nearby sites, skipping those too far apart to hold a pair."""
+    """Work through tiles of nearby sites, skipping those too far apart to hold a pair.
+
+    A pair lies within one stratum, or with ``across`` in two, and the strata are then pooled.
+    """
     points = np.column_stack(sites.axes)
     order = KDTree(points, leafsize=16).indices
     tiles = -(-len(order) // _TILE)
@@ -60,7 +70,7 @@ def sum_pairs(
         )
 
     capacity = power_of_two(tiles)
-    strata = 1 if sites.stratum is None else int(sites.stratum.max()) + 1
+    strata = 1 if sites.stratum is None or across else int(sites.stratum.max()) + 1
     arrays = (sites, values, noise if noise.any() else None)
     arrays = jax.tree.map(lambda a: pad(a[order], capacity * _TILE), arrays)
     arrays = jax.device_put(
@@ -70,14 +80,16 @@ def sum_pairs(
     def row(tile: int) -> Floats:
         others = partners(tile)
         padded = pad(others, capacity)
-        return np.asarray(_sum_row(arrays, len(order), padded, len(others), cells, strata, robust))
+        return np.asarray(
+            _sum_row(arrays, len(order), padded, len(others), cells, strata, robust, across)
+        )
 
     sums = sum(in_threads(row, range(tiles), "Pairs"), np.zeros(()))
     known = sums[:, 2] if noise.any() else np.zeros(len(sums))
     return Sums(sums[:, 0], sums[:, 1], known, sums[:, -values.shape[1] :])
 
 
-@partial(jax.jit, static_argnames=("strata", "robust"))
+@partial(jax.jit, static_argnames=("strata", "robust", "across"))
 def _sum_row(
     arrays: tuple[Locations, Array, Array],
     count: int,
@@ -86,6 +98,7 @@ def _sum_row(
     cells: Cells,
     strata: int,
     robust: bool,
+    across: bool,
 ) -> Array:
     """Sums over the pairs between the first of some tiles and each of them."""
     sites, values, noise = jax.tree.map(lambda array: array[tiles[0]], arrays)
@@ -95,7 +108,9 @@ def _sum_row(
         others, other_values, other_noise = jax.tree.map(lambda a: a[tiles[position]], arrays)
         columns = tiles[position] * _TILE + jnp.arange(_TILE)
         wanted, first_cell = (rows[:, None] < columns) & (columns < count), 0
-        if sites.stratum is not None:
+        if across:
+            wanted &= sites.stratum[:, None] != others.stratum
+        elif sites.stratum is not None:
             wanted &= sites.stratum[:, None] == others.stratum
             first_cell = sites.stratum[:, None] * cells.count
         lag = tuple(a[:, None] - b for a, b in zip(sites.axes, others.axes, strict=True))

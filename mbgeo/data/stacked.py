@@ -1,0 +1,195 @@
+"""Several variables as one data set, whose strata they are."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from mbgeo.arrays import Floats, Ints
+from mbgeo.data import tables
+from mbgeo.data.dataset import Dataset, Rows
+from mbgeo.data.formula import Design
+from mbgeo.errors import MbgeoError, ModelError, listing, quietly, warn
+
+SAMPLE = "_sample_"  # among the inputs of rows: which of them were measured together
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stacked(Dataset):
+    """The rows of each variable in turn. New data are read as those of the variable in ``focus``.
+
+    ``table`` is the index of the one table that held them all, if one did. With ``standards``,
+    each variable's mean and spread, the variables share one unknown shift of their means.
+    """
+
+    parts: dict[str, Dataset]
+    table: pd.Index | None
+    standards: Floats | None
+    focus: int = 0
+
+    @classmethod
+    def stack(
+        cls, formulas: Mapping[str, str], data: Any, noises: list[Any], **options: Any
+    ) -> "Stacked":
+        separate = isinstance(data, Mapping) and any(
+            isinstance(table, pd.DataFrame | Mapping) for table in data.values()
+        )
+        if separate and set(data) != set(formulas):
+            raise ModelError(f"A dict of tables needs one for each of {listing(formulas)}.")
+        parts: dict[str, Dataset] = {}
+        for (name, formula), noise in zip(formulas.items(), noises, strict=True):
+            table = data[name] if separate else data
+            parts[name] = _read(name, formula, table, noise=noise, **options)
+        first, each = next(iter(parts.values())), [part.rows for part in parts.values()]
+
+        def joined(field: str) -> Any:
+            return np.concatenate([getattr(rows, field) for rows in each])
+
+        stratum = np.repeat(np.arange(len(each)), [len(rows.noise) for rows in each])
+        if separate:  # the k-th measurements of the variables at a site belong together
+            site = site_numbers(np.concatenate([part.points for part in parts.values()]))
+            repeat = pd.Series(site).groupby([site, stratum]).cumcount()
+            sample = site_numbers(np.column_stack([site, repeat]))
+        else:
+            sample = np.concatenate([np.flatnonzero(rows.kept) for rows in each])
+        labels = {name: pd.Series(0, part.rows.index) for name, part in parts.items()}
+        design = Design(
+            block_diag(*(rows.design.matrix for rows in each)),
+            np.concatenate([rows.design.offset for rows in each]),
+        )
+        rows = Rows(
+            pd.concat(labels).index,
+            joined("kept"),
+            joined("coordinates"),
+            {SAMPLE: sample},
+            design,
+            stratum,
+            joined("noise"),
+            joined("response"),
+        )
+        names = " or ".join(part.formula.response_name for part in parts.values())
+        shared = {field.name: getattr(first, field.name) for field in fields(Dataset)}
+        shared |= {"rows": rows, "formula": replace(first.formula, text=f"{names} ~")}
+        index = None if separate else first.rows.index
+        return cls(**shared, parts=parts, table=index, standards=None)
+
+    def standardised(self, values: Floats) -> "Stacked":
+        """With one constraint for all the weights. ``values`` are on the Gaussian scale."""
+        if any(part.formula.covariates or not part.formula.names for part in self.parts.values()):
+            raise ModelError("Standardised cokriging needs formulas like 'z ~ 1'.")
+        standards = pd.Series(values).groupby(self.rows.stratum).agg(["mean", "std"]).to_numpy()
+        design = _shared_shift(standards, self.rows.stratum)
+        return replace(self, standards=standards, rows=self.rows._replace(design=design))
+
+    @property
+    def stratum_names(self) -> tuple[str, ...]:
+        return tuple(self.parts)
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        if self.standards is not None:
+            return ["shift"]
+        return [f"{name}.{c}" for name, part in self.parts.items() for c in part.formula.names]
+
+    @functools.cached_property
+    def site(self) -> Ints:
+        return site_numbers(self.points)
+
+    def by_sample(self) -> Ints:
+        """For each sample and variable, the position of its row, or -1."""
+        sample = self.rows.inputs[SAMPLE]
+        positions = np.full((sample.max() + 1, len(self.parts)), -1)
+        positions[sample, self.rows.stratum] = np.arange(self.count)
+        return positions
+
+    def paired(self) -> Floats:
+        """How many samples hold both of two variables."""
+        present = 1.0 * (self.by_sample() >= 0)
+        return present.T @ present
+
+    def variable(self, index: int) -> Dataset:
+        """One variable's own data set, with the rows that this one uses."""
+        parts = list(self.parts.values())
+        start, own = sum(len(part.rows.kept) for part in parts[:index]), parts[index].rows.kept
+        return parts[index].subset(self.rows.kept[start : start + len(own)][own])
+
+    def focused(self, index: int) -> "Stacked":
+        return replace(self, focus=index, formula=list(self.parts.values())[index].formula)
+
+    @property
+    def _part(self) -> Dataset:
+        return list(self.parts.values())[self.focus]
+
+    def read_targets(self, frame: pd.DataFrame, *, covariates: bool = True) -> Rows:
+        return self._placed(self._part.read_targets(frame, covariates=covariates))
+
+    def read_observed(self, frame: pd.DataFrame) -> Rows:
+        return self._placed(self._part.read_observed(frame))
+
+    def shifted_design(self, rows: Rows, shift: Floats) -> Design:
+        own = self._part.formula.design(rows.inputs, rows.index, rows.kept)[1]
+        return self._widened(
+            self._part.shifted_design(rows._replace(design=own, stratum=None), shift)
+        )
+
+    def _widened(self, design: Design) -> Design:
+        if self.standards is not None:
+            return _shared_shift(self.standards, np.full(len(design.offset), self.focus))
+        widths = [len(part.formula.names) for part in self.parts.values()]
+        margins = sum(widths[: self.focus]), sum(widths[self.focus + 1 :])
+        return design._replace(matrix=np.pad(design.matrix, [(0, 0), margins]))
+
+    def _placed(self, rows: Rows) -> Rows:
+        """A new measurement completes a sample at its site that lacks the variable, if one does."""
+        positions = self.by_sample()
+        sample = len(positions) + np.flatnonzero(rows.kept)
+        lacking = np.flatnonzero((positions[:, self.focus] < 0) & (positions >= 0).any(axis=1))
+        found = first_matches(
+            self.points[positions[lacking].max(axis=1)], self.coordinates.embed(rows.coordinates)
+        )
+        # Only one measurement can complete a sample.
+        completes = (found >= 0) & ~pd.Series(found).duplicated().to_numpy()
+        sample[completes] = lacking[found[completes]]
+        return rows._replace(
+            inputs=rows.inputs | {SAMPLE: sample},
+            design=self._widened(rows.design),
+            stratum=np.full(len(sample), self.focus),
+        )
+
+
+def site_numbers(points: Floats) -> Ints:
+    """A number from 0 for each distinct row, in sorted order."""
+    order, numbers = np.lexsort(points.T), np.empty(len(points), dtype=np.intp)
+    numbers[order] = np.r_[0, np.diff(points[order], axis=0).any(axis=1).cumsum()][: len(points)]
+    return numbers
+
+
+def first_matches(known: Floats, points: Floats) -> Ints:
+    """For each point, the first known one at the same place, or -1."""
+    found, suspects = np.full(len(points), -1), np.isin(points[:, 0], known[:, 0])
+    numbers = site_numbers(np.concatenate([known, points[suspects]]))
+    first = np.unique(numbers, return_index=True)[1][numbers[len(known) :]]
+    found[suspects] = np.where(first < len(known), first, -1)
+    return found
+
+
+def _shared_shift(standards: Floats, stratum: Any) -> Design:
+    return Design(standards[stratum, 1:], standards[stratum, 0])
+
+
+def _read(name: str, formula: str, table: Any, **options: Any) -> Dataset:
+    """A gap in the response is a variable that was not measured, and needs no warning."""
+    try:
+        with quietly():
+            part = Dataset.of(formula, table, **options)
+    except MbgeoError as error:
+        raise type(error)(f"For the variable {name!r}: {error}") from None
+    columns = [v.column for v in part.formula.variables if v.alias in part.formula.left]
+    measured = tables.as_frame(table)[columns].notna().all(axis=1).to_numpy()
+    if lost := int((measured & ~part.rows.kept).sum()):
+        warn(f"Left out {lost:,} rows of {name!r} with a missing coordinate or covariate.")
+    return part
