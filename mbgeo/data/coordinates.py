@@ -1,55 +1,68 @@
-"""Coordinate columns become points whose Euclidean distances are the model's."""
+"""Columns, a geometry or a raster's axes become points whose distances are the model's."""
 
-import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Floats
-from mbgeo.data import tables
-from mbgeo.errors import DataError, ModelError, listing
+from mbgeo.data import geometry, tables
+from mbgeo.data.crs import EARTH_RADIUS_KM, LATITUDE, LONGITUDE, UNSTATED, Crs, CrsLike
+from mbgeo.data.rasters import Georeference
+from mbgeo.errors import DataError, ModelError, listing, warn
 from mbgeo.kernels.base import Kernel
 
 Coords: TypeAlias = str | Sequence[Hashable] | None
 
-EARTH_RADIUS_KM = 6371.0088
-_LONGITUDE = re.compile(r"(?i)(.*[\W_]|decimal)?(lon|long|lng|longitude)([\W_].*)?")
-_LATITUDE = re.compile(r"(?i)(.*[\W_]|decimal)?(lat|latitude)([\W_].*)?")
-
 
 @dataclass(frozen=True)
 class Coordinates:
+    """The names and the CRS of a model's coordinates.
+
+    With ``by_name``, a table's columns of these names go before its geometry or raster axes.
+    """
+
     names: tuple[Hashable, ...]
-    geographic: bool = False
+    crs: Crs = UNSTATED
+    by_name: bool = True
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, coords: Any, crs: str | None) -> "Coordinates":
-        names = ["x", "y"] if coords is None else list(coords) if np.ndim(coords) == 1 else [coords]
-        if (
-            not all(isinstance(name, Hashable) for name in names)
-            or not 1 <= len(set(names)) == len(names) <= 3
-        ):
-            raise ModelError("coords must be the names of 1 to 3 different columns, in order.")
+    def of(cls, frame: pd.DataFrame, coords: Any, crs: CrsLike) -> "Coordinates":
+        shapes, raster, stated = geometry.of(frame), tables.georeference(frame), Crs.of(crs)
+        if coords is None:
+            names: tuple[Hashable, ...] = raster.axes if raster and raster.crs else ("x", "y")
+            from_geometry = shapes is not None
+        else:
+            names = _checked_names(coords)
+            from_geometry = shapes is not None and _name_the_geometry(names[:2], frame)
         for name in names:
-            if name not in frame.columns:
+            provided = from_geometry and (name in names[:2] or (name == "z" and shapes.has_z.any()))
+            if not provided and name not in frame.columns:
                 error = tables.missing_column(frame.columns, name)
                 raise DataError(f"{error} Name the coordinate columns with coords=.")
-        longitudes = [bool(_LONGITUDE.fullmatch(str(name))) for name in names]
-        latitudes = [bool(_LATITUDE.fullmatch(str(name))) for name in names]
-        if crs is None and any(longitudes) and any(latitudes):
+        if stated == UNSTATED and from_geometry:
+            stated = Crs.of(shapes.crs)
+        elif stated == UNSTATED and raster and raster.axes == names[:2]:
+            stated = Crs.of(raster.crs)
+        longitudes = [bool(LONGITUDE.fullmatch(str(name))) for name in names]
+        latitudes = [bool(LATITUDE.fullmatch(str(name))) for name in names]
+        if stated == UNSTATED and any(longitudes) and any(latitudes):
             raise ModelError(
                 f"{listing(names)} look like longitude and latitude. Pass crs='EPSG:4326' for "
                 "distances on the globe, or crs='planar' to use the numbers as they are."
             )
-        crs = "planar" if crs is None else {"4326": "EPSG:4326"}.get(str(crs), str(crs))
-        if crs not in ("planar", "EPSG:4326"):
-            raise ModelError(f"crs is 'EPSG:4326', or 'planar' for any projection, not {crs!r}.")
-        if crs != "planar" and (len(names) != 2 or latitudes[0] or longitudes[1]):
-            raise ModelError("With crs='EPSG:4326', coords must be longitude, then latitude.")
-        return cls(tuple(names), crs != "planar")
+        if stated.geographic and (len(names) != 2 or latitudes[0] or longitudes[1]):
+            raise ModelError(
+                "With a CRS such as 'EPSG:4326', coords must be longitude, then latitude."
+            )
+        by_name = not from_geometry and (shapes is not None or not stated.is_known)
+        return cls(names, stated, by_name)
+
+    @property
+    def geographic(self) -> bool:
+        return self.crs.geographic
 
     @property
     def dimension(self) -> int:
@@ -57,17 +70,92 @@ class Coordinates:
         return 3 if self.geographic else len(self.names)
 
     @property
+    def axis_labels(self) -> list[str]:
+        """Each name with its unit. The CRS does not tell that of a third coordinate."""
+        unit = f" ({self.crs.unit})" if self.crs.unit else ""
+        return [f"{name}{unit if k < 2 else ''}" for k, name in enumerate(self.names)]
+
+    @property
     def distance_label(self) -> str:
-        return "distance (km)" if self.geographic else "distance"
+        unit = "km" if self.geographic else self.crs.unit
+        return f"distance ({unit})" if unit else "distance"
 
     def read(self, frame: pd.DataFrame) -> Floats:
-        values = np.column_stack([tables.as_numbers(tables.column(frame, n)) for n in self.names])
-        if self.geographic and (outside := (np.abs(values) > (360, 90)).any(axis=1)).any():
+        """Each row's coordinates, in this CRS."""
+        given = self.as_given(frame)
+        return given.crs.reproject(given.read_as_given(frame), self.crs)
+
+    def as_given(self, frame: pd.DataFrame) -> "Coordinates":
+        """The names and the CRS that a table has for these coordinates."""
+        if not self._is_placed_otherwise(frame):
+            return replace(self, by_name=True)
+        if raster := tables.georeference(frame):
+            return Coordinates((*raster.axes, *self.names[2:]), self.crs_of(raster))
+        own = geometry.of(frame).crs
+        crs = Crs.of(own) if own and self.crs.is_known else self.crs
+        names = self.names if crs == self.crs else ("x", "y", *self.names[2:])
+        return Coordinates(names, crs, by_name=False)
+
+    def read_as_given(self, frame: pd.DataFrame) -> Floats:
+        """The numbers in a table, for coordinates that came from ``as_given``."""
+        known: dict[Hashable, Floats] = {}
+        if not self.by_name:
+            east, north, up = geometry.points(geometry.of(frame)).T
+            known = {} if "z" in frame.columns or np.isnan(up).all() else {"z": up}
+            known |= {self.names[0]: east, self.names[1]: north}
+        values = np.column_stack(
+            [
+                known[name] if name in known else tables.as_numbers(tables.column(frame, name))
+                for name in self.names
+            ]
+        )
+        if self.geographic and (outside := (np.abs(values[:, :2]) > (360, 90)).any(axis=1)).any():
             raise DataError(
-                f"{listing(self.names)} are not degrees of longitude and latitude in "
+                f"{listing(self.names[:2])} are not degrees of longitude and latitude in "
                 f"{tables.rows_where(frame.index, outside)}."
             )
         return values
+
+    def _is_placed_otherwise(self, frame: pd.DataFrame) -> bool:
+        """Whether a geometry or a raster's axes place the rows, rather than columns by name."""
+        shapes, raster = geometry.of(frame), tables.georeference(frame)
+        if len(self.names) < 2 or (shapes is None and raster is None):
+            return False
+        if not any(name in frame.columns for name in self.names[:2]):
+            return True
+        return not self.by_name and (raster is None or bool(raster.crs))
+
+    def crs_of(self, raster: Georeference) -> Crs:
+        """The CRS to read a raster in: this one, unless both have their own."""
+        if raster.crs:
+            return Crs.of(raster.crs) if self.crs.is_known else self.crs
+        if raster.looks_geographic and not self.geographic and raster.axes != self.names[:2]:
+            raise DataError(
+                f"The raster's {listing(raster.axes)} look like longitude and latitude, unlike the "
+                "model's coordinates. State its CRS, as with raster.rio.write_crs('EPSG:4326')."
+            )
+        return self.crs
+
+    def warn_unless_placed(self, other: CrsLike, what: str) -> None:
+        if other and self.crs == UNSTATED:
+            warn(
+                f"The model has no CRS, so it takes the coordinates of {what} as they are. Give "
+                "the model crs= to reproject them, or crs='planar' to keep them so."
+            )
+
+    def tabulate(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
+        """A plain table whose columns hold these coordinates, for a formula to use; and them."""
+        points = self.read(frame)
+        plain = tables.with_georeference(pd.DataFrame(frame).copy(deep=False), None)
+        raster, placed = tables.georeference(frame), self._is_placed_otherwise(frame)
+        if raster and (placed or raster.axes == self.names[:2]):
+            self.warn_unless_placed(raster.crs, "the new raster")
+        elif placed:
+            self.warn_unless_placed(geometry.of(frame).crs, "the new geometry")
+        if placed:
+            for name, axis in zip(self.names, points.T, strict=True):
+                plain[name] = axis
+        return plain, points
 
     def embed(self, values: Floats) -> Floats:
         """Points in space: on the globe, straight lines between them are chords in kilometres."""
@@ -93,5 +181,23 @@ class Coordinates:
         if self.geographic:
             raise ModelError(
                 f"{feature} is not defined for longitude and latitude. Project the coordinates "
-                "first, for example to their UTM zone."
+                "first, for example to their UTM zone; for a GeoDataFrame, crs= does that."
             )
+
+
+def _checked_names(coords: Any) -> tuple[Hashable, ...]:
+    names = tuple(coords) if np.ndim(coords) == 1 else (coords,)
+    if (
+        not all(isinstance(name, Hashable) for name in names)
+        or not 1 <= len(set(names)) == len(names) <= 3
+    ):
+        raise ModelError("coords must be the names of 1 to 3 different columns, in order.")
+    return names
+
+
+def _name_the_geometry(names: tuple[Hashable, ...], frame: pd.DataFrame) -> bool:
+    """Whether two names are the geometry's own ``x`` and ``y``, or columns that repeat them."""
+    if len(names) < 2 or not all(name in frame.columns for name in names):
+        return names == ("x", "y")
+    columns = np.column_stack([tables.as_numbers(tables.column(frame, name)) for name in names])
+    return np.array_equal(columns, geometry.positions(geometry.of(frame))[:, :2], equal_nan=True)

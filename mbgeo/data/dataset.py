@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from mbgeo.arrays import Flags, Floats, Ints, spread
 from mbgeo.data import formula as formulas
 from mbgeo.data import tables
 from mbgeo.data.coordinates import Coordinates, Coords
+from mbgeo.data.covariates import Covariates, Rasters, bands_of
+from mbgeo.data.crs import CrsLike
 from mbgeo.data.formula import Design, Formula, Variable
 from mbgeo.errors import DataError, ModelError, listing, warn
 
@@ -56,6 +58,7 @@ class Dataset:
     strata: Variable | None
     noise: Hashable | None
     rows: Rows
+    rasters: Covariates = field(default_factory=Covariates)
 
     @classmethod
     def of(
@@ -64,7 +67,8 @@ class Dataset:
         table: tables.Table,
         *,
         coords: Coords = None,
-        crs: str | None = None,
+        crs: CrsLike = None,
+        covariates: Rasters = None,
         noise: Hashable | None = None,
         strata: Hashable | None = None,
         context: Mapping[str, Any] | None = None,
@@ -73,11 +77,20 @@ class Dataset:
         for option, name in {"noise": noise, "strata": strata}.items():
             if not isinstance(name, Hashable):
                 raise ModelError(f"{option} must be the name of a column.")
+        coordinates, bands = Coordinates.of(frame, coords, crs), bands_of(covariates)
+        frame, points = coordinates.tabulate(frame)
+        used = formulas.columns_in(formula, (*frame.columns, *bands), context or {})
+        rasters = Covariates.of(bands, [*used, strata, noise], coordinates)
+        for name in rasters.fill(frame, rasters.layers, points, coordinates.crs):
+            if len(frame) and frame[name].isna().all():
+                raise DataError(
+                    f"The raster {name!r} has no value at any site. Check that each has the right "
+                    "CRS, and that they overlap."
+                )
         parsed = Formula.parse(formula, frame, context or {})
-        coordinates = Coordinates.of(frame, coords, crs)
         groups = None if strata is None else Variable("_stratum_", strata, True)
         blank: Any = None
-        return cls(parsed, coordinates, groups, noise, blank)._read(frame, observed=True)
+        return cls(parsed, coordinates, groups, noise, blank, rasters)._read(frame, observed=True)
 
     @property
     def count(self) -> int:
@@ -109,6 +122,8 @@ class Dataset:
         """Rows part of the way from a random site to another, with the covariates of the first."""
         near = self.rows.take(np.isin(np.arange(self.count), rng.permutation(self.count)[:count]))
         towards = rng.choice(self.rows.coordinates, len(near.noise)) - near.coordinates
+        if self.coordinates.geographic:  # the short way round
+            towards[:, 0] = (towards[:, 0] + 180) % 360 - 180
         share = rng.uniform(0.1, 0.5, (len(towards), 1))
         return near._replace(coordinates=near.coordinates + share * towards)
 
@@ -121,7 +136,7 @@ class Dataset:
     def read_observed(self, frame: pd.DataFrame) -> Rows:
         """New rows with their response, to score against."""
         self._require_row_wise(response=True)
-        known_noise = self.noise if self.noise in frame.columns else None
+        known_noise = self.noise if self.noise in (*frame.columns, *self.rasters.layers) else None
         return replace(self, noise=known_noise)._read(frame, observed=True).rows
 
     def averaged_design(self, rows: Rows, offsets: Floats) -> Design:
@@ -152,13 +167,16 @@ class Dataset:
 
     def _read(self, frame: pd.DataFrame, *, observed: bool, covariates: bool = True) -> "Dataset":
         formula, strata, training = self.formula, self.strata, self.rows is None
-        coordinates = self.coordinates.read(frame)
+        frame, coordinates = self.coordinates.tabulate(frame)
         present: dict[Hashable, Flags] = dict(
             zip(self.coordinates.names, ~np.isnan(coordinates.T), strict=True)
         )
         wanted = formula.variables if observed else formula.covariates if covariates else ()
+        wanted = (*wanted, *filter(None, [strata]))
+        columns = [variable.column for variable in wanted] + [self.noise] * observed
+        self.rasters.fill(frame, columns, coordinates, self.coordinates.crs)
         values = {}
-        for variable in (*wanted, *filter(None, [strata])):
+        for variable in wanted:
             values[variable.alias], present[variable.column] = formulas.read(variable, frame)
         noise = np.zeros(len(frame))
         if observed and self.noise is not None:

@@ -4,7 +4,7 @@ import functools
 import keyword
 import re
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -86,8 +86,7 @@ class Formula:
 
     @classmethod
     def parse(cls, text: str, frame: pd.DataFrame, context: Mapping[str, Any]) -> "Formula":
-        if not isinstance(text, str) or text.count("~") < 1:
-            raise ModelError(f"A formula looks like 'log(zinc) ~ sqrt(dist)', not {text!r}.")
+        _require_formula(text)
         aliased, uses = _alias_columns(text, tuple(frame.columns), frozenset(context))
         left, _, right = (side.strip() for side in aliased.partition("~"))
         if left in _FUNCTIONS or left in TRANSFORMS:
@@ -182,6 +181,17 @@ class Formula:
                 ) from None
             reason = self._unaliased(str(error)).partition("\n")[0]
             raise DataError(f"Cannot evaluate {self.text!r}: {reason}") from error
+
+
+def _require_formula(text: str) -> None:
+    if not isinstance(text, str) or text.count("~") < 1:
+        raise ModelError(f"A formula looks like 'log(zinc) ~ sqrt(dist)', not {text!r}.")
+
+
+def columns_in(text: str, columns: Iterable[Hashable], context: Iterable[str]) -> list[Hashable]:
+    """Those of the columns that a formula uses."""
+    _require_formula(text)
+    return [use.column for use in _alias_columns(text, tuple(columns), frozenset(context))[1]]
 
 
 def read(variable: Variable, frame: pd.DataFrame) -> tuple[Any, Flags]:

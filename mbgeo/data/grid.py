@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Flags, Floats, Ints
-from mbgeo.data import tables
+from mbgeo.data import geometry, tables
 from mbgeo.data.coordinates import Coordinates, Coords
 from mbgeo.errors import DataError, ModelError, TooLargeError, check_between
 
@@ -27,14 +27,15 @@ def grid(
     ``bounds`` is ``(xmin, ymin, xmax, ymax)``, likewise in one or three dimensions, or a table
     whose sites give them. ``spacing`` is one number or one per axis; by default the longest side
     has 100 cells. ``mask`` keeps the cells within ``"hull"``, the convex hull of the table's sites,
-    or within a polygon: an array of vertices, or a Shapely polygon or multipolygon.
+    or within a polygon: an array of vertices, a Shapely polygon or multipolygon, or a
+    GeoDataFrame of them. A GeoDataFrame of sites gives a GeoDataFrame in its CRS.
 
     >>> grid((0, 0, 4, 2), spacing=2)
          x    y
     0  1.0  1.0
     1  3.0  1.0
     """
-    sites = None
+    sites = shapes = None
     if isinstance(bounds, Sequence | np.ndarray):
         if np.shape(bounds) not in ((2,), (4,), (6,)):
             raise ModelError("bounds must be (xmin, ymin, xmax, ymax), or a table of sites.")
@@ -45,6 +46,7 @@ def grid(
         frame = tables.as_frame(bounds)
         coordinates = Coordinates.of(frame, coords, "planar")
         names, sites = list(coordinates.names), coordinates.read(frame)
+        shapes = None if coordinates.as_given(frame).by_name else geometry.of(frame)
         if not len(sites := sites[~np.isnan(sites).any(axis=1)]):
             raise DataError("The table has no site to take bounds from.")
         lower, upper = sites.min(axis=0), sites.max(axis=0)
@@ -64,9 +66,13 @@ def grid(
     cells = np.column_stack(
         [axis.ravel() for axis in np.meshgrid(*axes[::-1], indexing="ij")][::-1]
     )
+    crs = None if shapes is None else shapes.crs
+    if hasattr(mask, "union_all"):
+        mask = (mask.to_crs(crs) if crs and mask.crs else mask).union_all()
     if mask is not None:
         cells = cells[_inside(cells, mask, sites)]
-    return pd.DataFrame(cells, columns=names)
+    table = pd.DataFrame(cells, columns=names)
+    return table if shapes is None else geometry.attach(table, shapes.from_xy(*cells.T, crs=crs))
 
 
 def per_axis(name: str, lengths: ArrayLike, axes: Sequence[Hashable]) -> Floats:
@@ -93,6 +99,8 @@ def _inside(cells: Floats, mask: Any, sites: Floats | None) -> Flags:
         except QhullError:
             raise DataError("The sites lie on one line, so their hull has no area.") from None
     elif hasattr(mask, "geom_type"):
+        if mask.geom_type not in ("Polygon", "MultiPolygon"):
+            raise ModelError(f"A mask must be made of polygons, not be a {mask.geom_type}.")
         polygons = getattr(mask, "geoms", [mask])
         rings = [
             np.array(ring.coords)[:, :2] for p in polygons for ring in (p.exterior, *p.interiors)

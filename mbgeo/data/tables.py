@@ -9,37 +9,49 @@ import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Flags, Floats, Ints
+from mbgeo.data import rasters
 from mbgeo.errors import DataError, listing, suggestion
 
-# A pandas DataFrame, a dict of columns, or an xarray grid.
+# A DataFrame or GeoDataFrame, a dict of columns, or an xarray grid.
 Table: TypeAlias = Any
 
 _STARTS_AS_NUMBER = re.compile(r"\s*[<>≤≥=~(€$£]*\s*[-+−]?[.,]?\d")
 _MOST_NUMBERED_LEVELS = 20
+_GEOREFERENCE = "mbgeo.georeference"
 
 
 def is_grid(table: Table) -> bool:
     return type(table).__module__.startswith("xarray")
 
 
-def as_dataset(grid: Any) -> Any:
-    return grid if isinstance(grid, Mapping) else grid.to_dataset(name=grid.name or "_values")
+def georeference(frame: pd.DataFrame) -> rasters.Georeference | None:
+    """That of the grid which ``as_frame`` made this table from."""
+    return frame.attrs.get(_GEOREFERENCE)
+
+
+def with_georeference(frame: pd.DataFrame, reference: rasters.Georeference | None) -> pd.DataFrame:
+    frame.attrs = {_GEOREFERENCE: reference} if reference else {}
+    return frame
 
 
 def as_frame(table: Table) -> pd.DataFrame:
     """A DataFrame view of a table. A grid gives a row per cell, with the last dimension fastest."""
     if isinstance(table, pd.DataFrame):
         return table
+    if type(table).__name__ == "GeoSeries":
+        return table.to_frame("geometry")
     if is_grid(table):
-        table = as_dataset(table)
-        return table.to_dataframe(dim_order=list(table.sizes)).reset_index()
+        grid = rasters.as_dataset(table)
+        reference, order = rasters.georeference(grid), list(rasters.sizes(grid))
+        grid = grid.assign({name: rasters.decoded(grid[name]) for name in grid.data_vars})
+        return with_georeference(grid.to_dataframe(dim_order=order).reset_index(), reference)
     if isinstance(table, Mapping):
         columns = {name: values if np.ndim(values) else [values] for name, values in table.items()}
         if len(lengths := {len(values) for values in columns.values()}) > 1:
             raise DataError(f"The columns differ in length: {listing(sorted(lengths))}.")
         return pd.DataFrame(columns)
     raise DataError(
-        f"Expected a pandas DataFrame, a dict of columns or an xarray grid, not "
+        f"Expected a DataFrame, a GeoDataFrame, a dict of columns or an xarray grid, not "
         f"{type(table).__name__}."
     )
 

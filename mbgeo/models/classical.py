@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from mbgeo.arrays import Array, Floats, Ints, Seed
 from mbgeo.data import tables
 from mbgeo.data.coordinates import Coords
+from mbgeo.data.covariates import Rasters
+from mbgeo.data.crs import CrsLike
 from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.errors import ModelError, check_between, warn
 from mbgeo.families.boxcox import BoxCox
@@ -39,7 +41,8 @@ def variogram(
     noise: Hashable | None = None,
     transform: str | BoxCox | None = None,
     strata: Hashable | None = None,
-    crs: str | None = None,
+    crs: CrsLike = None,
+    covariates: Rasters = None,
     context: Mapping[str, Any] | None = None,
 ) -> Variogram:
     """The empirical variogram of the residuals from the formula's trend.
@@ -60,7 +63,14 @@ def variogram(
     897
     """
     dataset = Dataset.of(
-        formula, data, coords=coords, crs=crs, noise=noise, strata=strata, context=context
+        formula,
+        data,
+        coords=coords,
+        crs=crs,
+        covariates=covariates,
+        noise=noise,
+        strata=strata,
+        context=context,
     )
     return Variogram.of(
         Problem.of(dataset, transform=transform),
@@ -81,7 +91,7 @@ def idw(
     power: float = 2.0,
     neighbors: int | None = None,
     radius: float | None = None,
-    crs: str | None = None,
+    crs: CrsLike = None,
     context: Mapping[str, Any] | None = None,
 ) -> "InverseDistance":
     """Inverse distance weighting: a baseline that predicts and validates, with no uncertainty.

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Floats
 from mbgeo.data.coordinates import Coords
+from mbgeo.data.covariates import Rasters
+from mbgeo.data.crs import CrsLike
 from mbgeo.data.dataset import Dataset
 from mbgeo.data.tables import Table
 from mbgeo.kernels import families
@@ -24,11 +26,14 @@ def explore(
     data: Table,
     *,
     coords: Coords = None,
-    crs: str | None = None,
+    crs: CrsLike = None,
+    covariates: Rasters = None,
     context: Mapping[str, Any] | None = None,
 ) -> "Exploration":
     """Statistics and plots of the formula's response, against its coordinates and covariates."""
-    return Exploration(Dataset.of(formula, data, coords=coords, crs=crs, context=context))
+    return Exploration(
+        Dataset.of(formula, data, coords=coords, crs=crs, covariates=covariates, context=context)
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,9 +59,13 @@ class Exploration(Reported):
         from mbgeo.plots import exploration
 
         dataset, rows = self._dataset, self._dataset.rows
-        against = dict(zip(dataset.coordinates.names, rows.coordinates.T, strict=True))
+        against: dict[Any, Any] = dict(
+            zip(dataset.coordinates.axis_labels, rows.coordinates.T, strict=True)
+        )
         against |= {
-            variable.column: rows.inputs[variable.alias] for variable in dataset.formula.covariates
+            variable.column: rows.inputs[variable.alias]
+            for variable in dataset.formula.covariates
+            if variable.column not in dataset.coordinates.names
         }
         return exploration.overview(
             rows.coordinates, dataset.coordinates, rows.response, against, self.statistics, ax

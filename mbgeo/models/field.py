@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from mbgeo.arrays import Array, Floats, Seed, require_float64
 from mbgeo.data import tables
 from mbgeo.data.coordinates import Coordinates, Coords
+from mbgeo.data.crs import CrsLike
 from mbgeo.data.grid import find_lattice
 from mbgeo.errors import DataError, ModelError, check_count
 from mbgeo.kernels.base import Kernel
@@ -39,7 +40,7 @@ def as_sites(sites: tables.Table | ArrayLike, coords: Coords) -> tuple[pd.DataFr
 
 
 def _read(
-    kernel: Kernel, sites: Any, coords: Coords, crs: str | None
+    kernel: Kernel, sites: Any, coords: Coords, crs: CrsLike
 ) -> tuple[Kernel, Layout, Floats]:
     require_float64()
     frame, coords = as_sites(sites, coords)
@@ -60,7 +61,7 @@ def simulate(
     draws: int = 1,
     seed: Seed = None,
     coords: Coords = None,
-    crs: str | None = None,
+    crs: CrsLike = None,
     approximation: Approximation = "auto",
 ) -> Simulation:
     """Draw a Gaussian field, whose kernel has a number for every parameter.
@@ -117,7 +118,7 @@ def field_distribution(
     nugget: Array = 0.0,
     mean: Array = 0.0,
     coords: Coords = None,
-    crs: str | None = None,
+    crs: CrsLike = None,
 ) -> Any:
     """The field at some sites, as a ``MultivariateNormal`` for your own NumPyro model.
 

@@ -6,6 +6,8 @@ from typing import Any, Literal, overload
 
 from mbgeo.arrays import Seed, require_float64
 from mbgeo.data.coordinates import Coords
+from mbgeo.data.covariates import Rasters
+from mbgeo.data.crs import CrsLike
 from mbgeo.data.dataset import Dataset
 from mbgeo.data.tables import Table
 from mbgeo.errors import ModelError, check_between, check_choice, check_count, listing
@@ -34,8 +36,9 @@ class Model:
 
     Args:
         formula: Such as ``"log(zinc) ~ sqrt(dist) + C(soil)"``.
-        data: A table with a row for each observation. Rows with gaps are left out.
-        coords: One to three coordinate columns; ``x`` and ``y`` by default.
+        data: A table or GeoDataFrame with a row for each observation. Rows with gaps are
+            left out.
+        coords: One to three coordinate columns; by default the geometry, or ``x`` and ``y``.
         kernel: The field's covariance; ``Exponential()`` by default.
         nugget: The variance of the measurement error.
         mean: A known constant mean, or a NumPyro ``Normal`` as its prior.
@@ -44,7 +47,10 @@ class Model:
         transform: ``"log"``, ``"boxcox"`` or ``BoxCox(...)``. Predictions are back-transformed.
         strata: A column of labels. Each stratum has its own trend, kernel and nugget, and
             ``kernel`` and ``nugget`` may be dicts by label.
-        crs: ``"EPSG:4326"`` for longitude and latitude, or ``"planar"``.
+        crs: The CRS to work in, such as ``"EPSG:4326"``: that of plain columns, or one to reproject
+            a geometry to. ``"planar"`` uses the numbers as they are.
+        covariates: An xarray raster, or a list or dict of them. Bands are sampled wherever the
+            data or new locations lack a column of their name.
         approximation: ``"auto"``, ``"exact"`` or ``Vecchia(...)``.
         context: Your own functions and constants, by the names that the formula uses.
 
@@ -69,12 +75,20 @@ class Model:
         noise: Hashable | None = None,
         transform: str | BoxCox | None = None,
         strata: Hashable | None = None,
-        crs: str | None = None,
+        crs: CrsLike = None,
+        covariates: Rasters = None,
         approximation: Approximation = "auto",
         context: Mapping[str, Any] | None = None,
     ) -> None:
         dataset = Dataset.of(
-            formula, data, coords=coords, crs=crs, noise=noise, strata=strata, context=context
+            formula,
+            data,
+            coords=coords,
+            crs=crs,
+            covariates=covariates,
+            noise=noise,
+            strata=strata,
+            context=context,
         )
         vars(self)["_problem"] = Problem.of(
             dataset,

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Flags, Floats
-from mbgeo.data import tables
+from mbgeo.data import geometry, rasters, tables
 from mbgeo.data.coordinates import Coordinates
+from mbgeo.data.crs import EARTH_RADIUS_KM
 from mbgeo.data.grid import find_lattice
+from mbgeo.errors import ModelError
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -19,17 +21,23 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Layout:
     index: pd.Index
-    coordinates: Coordinates
+    coordinates: Coordinates  # as given, which may be in another CRS than the model's
     points: Floats  # of every row, as given
     kept: Flags
     grid: Any  # the dimensions and coordinates of an xarray grid, or None
+    geometry: Any = None  # that of a GeoDataFrame
 
     @classmethod
     def of(
         cls, new: tables.Table, frame: pd.DataFrame, coordinates: Coordinates, kept: Flags
     ) -> "Layout":
-        grid = (dict(new.sizes), new.coords) if tables.is_grid(new) else None
-        return cls(frame.index, coordinates, coordinates.read(frame), kept, grid)
+        grid, given = None, coordinates.as_given(frame)
+        if tables.is_grid(new):
+            bands = rasters.as_dataset(new)
+            grid = rasters.sizes(bands), bands.coords
+        shapes = geometry.of(frame)
+        shapes = None if shapes is None else shapes.copy()
+        return cls(frame.index, given, given.read_as_given(frame), kept, grid, shapes)
 
     def fill(self, values: Floats) -> Floats:
         """Values for the complete rows, along the last axis, with NaN put in for the others."""
@@ -39,9 +47,21 @@ class Layout:
         filled[..., self.kept] = values
         return filled
 
+    def cell_areas(self) -> Floats:
+        """Those of a regular grid, for all its rows or for each; on the globe, in km²."""
+        if (lattice := find_lattice(self.points[self.kept])) is None:
+            raise ModelError("The locations are not a regular grid: give cell_area=.")
+        if not self.coordinates.geographic:
+            return lattice.steps.prod(keepdims=True)
+        width, height = np.radians(lattice.steps[:2])
+        edges = np.radians(self.points[:, 1]) + np.array([[-height / 2], [height / 2]])
+        south, north = np.sin(edges.clip(-np.pi / 2, np.pi / 2))
+        return EARTH_RADIUS_KM**2 * width * (north - south)
+
     def to_frame(self, columns: dict[Hashable, Floats]) -> pd.DataFrame:
         located = dict(zip(self.coordinates.names, self.points.T, strict=True))
-        return pd.DataFrame(located | columns, index=self.index)
+        frame = pd.DataFrame(located | columns, index=self.index)
+        return frame if self.geometry is None else geometry.attach(frame, self.geometry)
 
     def to_xarray(
         self, variables: dict[Hashable, Floats], leading: tuple[str, ...] = ()
@@ -66,4 +86,5 @@ class Layout:
             coords = {
                 name: ("point", axis) for name, axis in zip(names, self.points.T, strict=True)
             }
-        return xr.Dataset({n: ((*leading, *sizes), v) for n, v in shaped.items()}, coords=coords)
+        result = xr.Dataset({n: ((*leading, *sizes), v) for n, v in shaped.items()}, coords=coords)
+        return rasters.georeferenced(result, names, self.coordinates.crs)

@@ -124,6 +124,8 @@ class Prediction:
     ) -> pd.DataFrame:
         """The coordinates, ``mean`` and ``variance``, on the index of ``new``.
 
+        If ``new`` was a GeoDataFrame, so is this, with its geometry and CRS.
+
         ``quantiles`` and ``thresholds`` add columns like ``quantile_0.9`` and ``exceedance_500``.
         With ``moments=False``, or where a back-transform leaves no variance, ``median`` and the
         ``lower`` and ``upper`` end of the 95% interval stand in for the mean and variance.
@@ -133,7 +135,10 @@ class Prediction:
     def to_xarray(
         self, *, quantiles: ArrayLike = (), thresholds: ArrayLike = (), moments: bool | None = None
     ) -> "xr.Dataset":
-        """The same as a grid, if ``new`` was one or its rows lie on one."""
+        """The same as a grid, if ``new`` was one or its rows lie on one.
+
+        With a CRS, it is georeferenced for rioxarray's ``rio.to_raster``.
+        """
         return self._layout.to_xarray(self._summaries(quantiles, thresholds, moments))
 
     def plot(

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Flags, Floats
-from mbgeo.data.grid import find_lattice
 from mbgeo.errors import ModelError, check_between, check_count
 from mbgeo.results.layout import Layout
 
@@ -81,17 +80,13 @@ class Simulation:
     def area_above(
         self, threshold: float, region: ArrayLike | None = None, cell_area: ArrayLike | None = None
     ) -> pd.Series:
-        """The area above a threshold, in squared units of the coordinates.
+        """The area above a threshold, in squared units of the locations' coordinates.
 
-        Unless the locations form a regular, projected grid, give the ``cell_area`` of each.
+        For longitude and latitude it is in km². Unless the locations form a regular grid, give the
+        ``cell_area`` of each.
         """
         if cell_area is None:
-            lattice = find_lattice(self._layout.points[self._layout.kept])
-            if lattice is None or self._layout.coordinates.geographic:
-                raise ModelError(
-                    "The locations are not a regular, projected grid: give cell_area=."
-                )
-            cell_area = lattice.steps.prod()
+            cell_area = self._layout.cell_areas()
         area = self._weights("cell_area", cell_area, self._within(region))
         return self.apply(lambda draw: (draw > threshold) @ area, region).rename("area")
 

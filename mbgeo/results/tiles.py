@@ -6,10 +6,11 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Floats, spread
-from mbgeo.data import tables
+from mbgeo.data import rasters, tables
 from mbgeo.parallel import one_at_a_time
 from mbgeo.prediction.selection import Mix
 from mbgeo.results.mapping import PROBES, Mapper
@@ -20,14 +21,14 @@ if TYPE_CHECKING:
 
 
 def is_lazy(new: tables.Table) -> bool:
-    return tables.is_grid(new) and bool(tables.as_dataset(new).unify_chunks().chunks)
+    return tables.is_grid(new) and bool(rasters.as_dataset(new).unify_chunks().chunks)
 
 
 class TiledPrediction(Prediction):
     """``to_xarray()`` is lazy and keeps the grid's chunks. All else computes the whole map."""
 
     def __init__(self, mapper: Mapper, new: Any) -> None:
-        grid = tables.as_dataset(new).unify_chunks()
+        grid = rasters.as_dataset(new).unify_chunks()
         grid = grid.chunk({name: grid.chunks.get(name, -1) for name in grid.sizes})
         vars(self).update(_mapper=mapper, _grid=grid, name=mapper.name)
         # One cell shows at once whether the grid has what the model needs.
@@ -48,12 +49,10 @@ class TiledPrediction(Prediction):
     def _probes(self) -> "xr.Dataset":
         import xarray as xr
 
-        cells = np.unravel_index(spread(len(self), PROBES), tuple(self._grid.sizes.values()))
+        sizes = rasters.sizes(self._grid)
+        cells = np.unravel_index(spread(len(self), PROBES), tuple(sizes.values()))
         return self._grid.isel(
-            {
-                name: xr.Variable("_probe", at)
-                for name, at in zip(self._grid.sizes, cells, strict=True)
-            }
+            {name: xr.Variable("_probe", at) for name, at in zip(sizes, cells, strict=True)}
         )
 
     @cached_property
@@ -80,12 +79,20 @@ class TiledPrediction(Prediction):
         names = list(self._mapper.predict(self._corner, self._chosen)._summaries(*options))
         dataset = self._mapper.result._problem.dataset
         covariates = () if self._mapper.target == "field" else dataset.formula.covariates
-        used = [*dataset.coordinates.names, *(v.column for v in (*covariates, dataset.strata) if v)]
-        dims, chunks = tuple(grid.sizes), tuple(grid.chunks[name] for name in grid.sizes)
-        columns = {name: _as_cells(grid[name].variable, grid) for name in used}
+        given = dataset.coordinates.as_given(tables.as_frame(self._corner))
+        used = [*given.names, *(v.column for v in (*covariates, dataset.strata) if v)]
+        dims = tuple(rasters.sizes(grid))
+        chunks = tuple(grid.chunks[name] for name in dims)
+        # What the grid lacks, each tile takes from the model's own rasters.
+        columns = {
+            name: _as_cells(rasters.decoded(grid[name]).variable, grid)
+            for name in used
+            if name in grid.variables or name in dims
+        }
+        reference = rasters.georeference(grid)
         # Each worker gets the mapper once, and so factorises once.
         shared = dask.delayed(
-            partial(_Tiler, self._mapper, self._chosen, list(columns), options),
+            partial(_Tiler, self._mapper, self._chosen, list(columns), reference, options),
             name=f"mbgeo-{uuid.uuid4().hex}",
         )()
         stacked = da.map_blocks(
@@ -96,9 +103,10 @@ class TiledPrediction(Prediction):
             chunks=((len(names),), *chunks),
             meta=np.empty((0,) * (len(dims) + 1)),
         )
-        return xr.Dataset(
+        result = xr.Dataset(
             {name: (dims, stacked[k]) for k, name in enumerate(names)}, coords=grid.coords
         )
+        return rasters.georeferenced(result, given.names, given.crs)
 
 
 def _as_cells(variable: "xr.Variable", grid: "xr.Dataset") -> Any:
@@ -106,10 +114,9 @@ def _as_cells(variable: "xr.Variable", grid: "xr.Dataset") -> Any:
     import dask.array as da
 
     chunked = variable.to_base_variable().chunk({name: grid.chunks[name] for name in variable.dims})
-    aligned = chunked.set_dims(list(grid.sizes)).data
-    return da.broadcast_to(
-        aligned, tuple(grid.sizes.values()), tuple(grid.chunks[name] for name in grid.sizes)
-    )
+    sizes = rasters.sizes(grid)
+    aligned = chunked.set_dims(list(sizes)).data
+    return da.broadcast_to(aligned, tuple(sizes.values()), tuple(grid.chunks[n] for n in sizes))
 
 
 class _Tiler:
@@ -118,12 +125,15 @@ class _Tiler:
         mapper: Mapper,
         chosen: Mix,
         names: list[Hashable],
+        reference: rasters.Georeference | None,
         options: tuple[Any, Any, bool],
     ) -> None:
         self.mapper, self.chosen, self.names, self.options = mapper, chosen, names, options
+        self.reference = reference
 
     def __call__(self, *columns: Any) -> Floats:
         table = {name: column.ravel() for name, column in zip(self.names, columns, strict=True)}
+        frame = tables.with_georeference(pd.DataFrame(table), self.reference)
         with one_at_a_time:
-            found = self.mapper.predict(table, self.chosen)._summaries(*self.options)
+            found = self.mapper.predict(frame, self.chosen)._summaries(*self.options)
         return np.reshape(list(found.values()), (-1, *columns[0].shape))

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from mbgeo.arrays import chunks
 from mbgeo.data.coordinates import Coords
+from mbgeo.data.covariates import Rasters
+from mbgeo.data.crs import CrsLike
 from mbgeo.data.tables import Table
 from mbgeo.errors import (
     ModelError,
@@ -42,7 +44,8 @@ def study(
     intervals: bool = True,
     level: float = 0.95,
     coords: Coords = None,
-    crs: str | None = None,
+    crs: CrsLike = None,
+    covariates: Rasters = None,
     client: Any = None,
 ) -> Study:
     """Simulate from a true model, and let each estimator fit every replicate.
@@ -57,6 +60,7 @@ def study(
         targets: Sites whose measurements are predicted and scored, or a number of them to place
             between random sites; 0 for no scores.
         intervals: Whether to compute intervals, which take longer than the fits.
+        coords, crs, covariates: As in ``Model``.
         client: A ``dask.distributed`` client to share out the replicates.
     """
     check_between("level", level, upper=1)
@@ -65,7 +69,9 @@ def study(
     numbers = list(replicates if isinstance(replicates, Iterable) else range(replicates))
     check_count("The number of replicates", len(numbers))
     entropy = np.random.SeedSequence(seed).entropy
-    world = World(truth, nugget, trend, coefficients or {}, sites, targets, coords, crs, entropy)
+    world = World(
+        truth, nugget, trend, coefficients or {}, sites, targets, coords, crs, covariates, entropy
+    )
     with quietly():
         trials = {
             name: Trial(world, estimator, level, intervals)

@@ -8,6 +8,8 @@ import numpy as np
 
 from mbgeo.arrays import Floats
 from mbgeo.data.coordinates import Coords
+from mbgeo.data.covariates import Rasters
+from mbgeo.data.crs import CrsLike
 from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.data.tables import as_frame
 from mbgeo.errors import (
@@ -36,12 +38,17 @@ class World:
         sites: Any,
         targets: Any,
         coords: Coords,
-        crs: str | None,
+        crs: CrsLike,
+        covariates: Rasters,
         entropy: Any,
     ) -> None:
         frame, coords = as_sites(sites, coords)
         dataset = Dataset.of(
-            f"{_RESPONSE} ~ {trend}", frame.assign(**{_RESPONSE: 0.0}), coords=coords, crs=crs
+            f"{_RESPONSE} ~ {trend}",
+            frame.assign(**{_RESPONSE: 0.0}),
+            coords=coords,
+            crs=crs,
+            covariates=covariates,
         )
         dataset.coordinates.admit(truth).require_fixed()
         problem = Problem.of(dataset, kernel=truth, nugget=nugget)
