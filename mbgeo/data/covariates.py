@@ -87,7 +87,7 @@ def bands_of(given: Rasters) -> dict[Hashable, "xr.Dataset"]:
 def _renamed(name: Hashable, raster: Any) -> "xr.DataArray":
     if isinstance(raster, Mapping) or raster.sizes.get("band", 1) > 1:
         raise ModelError(f"The raster {name!r} must be a DataArray of one band. Pass it in a list.")
-    single = raster.squeeze("band", drop=True) if "band" in raster.dims else raster
+    single, *_ = rasters.as_dataset(raster).data_vars.values()
     return single.rename(name)
 
 

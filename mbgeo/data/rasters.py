@@ -38,8 +38,10 @@ def as_dataset(grid: Any) -> "xr.Dataset":
         return grid
     variables: dict[Hashable, Any] = {}
     for name, variable in grid.data_vars.items():
-        if name == _UNNAMED and "band" in variable.coords and "band" not in variable.dims:
-            variable = variable.expand_dims("band")  # one that was selected from a file's
+        # A band that was selected from a file's still has the attributes of them all.
+        selected = "band" in variable.coords and "band" not in variable.dims
+        if selected and (name == _UNNAMED or {"scales", "offsets"} & set(variable.attrs)):
+            variable = variable.expand_dims("band")
         if "band" in variable.dims:
             variables |= _bands(name, variable)
             continue

@@ -149,6 +149,11 @@ def test_arrays_follow_the_order_of_a_raster_and_draws_are_bands(fit, tif, tmp_p
     assert draws.area_above(-np.inf)[0] == pytest.approx((180 - 6) * 250 * 300)
 
 
+def test_the_cells_that_a_posterior_probes_keep_their_crs(fit, tif):
+    lazy = fit.predict(rioxarray.open_rasterio(tif).rio.reproject(UTM).chunk(y=9))
+    np.testing.assert_allclose(fit.predict(lazy._probes()).mean, lazy.mean)
+
+
 def test_a_geodataframe_in_gives_one_out(fit, plain, sites, table, tmp_path):
     new = sites.translate(30, 70).to_crs("EPSG:4326").to_frame("place").set_axis([7] * 155)
     expected = plain.predict(table(new)).mean
@@ -256,6 +261,8 @@ def test_covariates_are_sampled_as_rasterio_does(sites, tif, tmp_path):
     for name, given in [
         ("band_2", [rioxarray.open_rasterio(tif), raster.sortby("y")]),
         ("band_2", raster.sel(band=2)),
+        ("b", raster.sel(band=2).rename("b")),
+        ("b", {"b": raster.sel(band=[2])}),
         ("b", raster.assign_coords(band=["a", "b"]).rename(x="lon", y="lat")),
         ("band_2", raster.assign_coords(x=raster["x"] + 360)),
         ("b", {"b": rioxarray.open_rasterio(path, mask_and_scale=True).sel(band=[2])}),
@@ -382,6 +389,8 @@ for crs in ("planar", "EPSG:4326"):
     assert abs(found["mean"].mean() - 2) < 1e-3
 with pytest.raises(mg.MbgeoError, match=r"pip install 'mbgeo\\[gis\\]'"):
     mg.idw("z ~ 1", sites, crs=28992)
+with pytest.raises(ImportError, match=r"pip install 'mbgeo\\[sklearn\\]'"):
+    import mbgeo.sklearn
 """
 
 

@@ -1,0 +1,127 @@
+"""Kriging as a scikit-learn regressor."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from mbgeo.arrays import Floats
+from mbgeo.data.crs import CrsLike
+from mbgeo.errors import ModelError, suggestion
+from mbgeo.extras import require
+from mbgeo.kernels.base import Kernel
+from mbgeo.kernels.parameters import Parameter
+from mbgeo.models.model import Model
+from mbgeo.solvers.choice import Approximation
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+__all__ = ["KrigingRegressor"]
+
+_RESPONSE = "_response"
+
+
+class KrigingRegressor(RegressorMixin, BaseEstimator):
+    """A ``Model`` whose coordinates and covariates are the numeric columns of ``X``.
+
+    Args:
+        coords: The names or positions of one to three columns. By default ``x`` and ``y`` if there
+            are such, and else the first two.
+        trend: The right side of a formula, in which an array's columns are ``x0``, ``x1`` and so
+            on. By default it is linear in the other columns, less any that are redundant.
+        method: ``"reml"``, ``"ml"`` or ``"variogram"``.
+        neighbors: Predict from only so many nearest sites.
+        kernel, nugget, crs, approximation: As in ``Model``.
+
+    Attributes:
+        fit_: The ``Fit``, with its ``params`` and ``summary()``.
+
+    >>> import numpy as np, mbgeo as mg
+    >>> meuse = mg.datasets.meuse()
+    >>> regressor = KrigingRegressor(trend="sqrt(dist)", method="ml")
+    >>> round(regressor.fit(meuse[["x", "y", "dist"]], np.log(meuse["zinc"])).fit_.loglik, 2)
+    -74.92
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel | None = None,
+        *,
+        nugget: Parameter = None,
+        coords: Sequence[str | int] | None = None,
+        trend: str | None = None,
+        method: str = "reml",
+        neighbors: int | None = None,
+        crs: CrsLike = None,
+        approximation: Approximation = "auto",
+    ) -> None:
+        self.kernel = kernel
+        self.nugget = nugget
+        self.coords = coords
+        self.trend = trend
+        self.method = method
+        self.neighbors = neighbors
+        self.crs = crs
+        self.approximation = approximation
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Estimate the covariance and the trend."""
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, dtype=np.float64)
+        table = self._table(X)
+        coords = self._coords(list(table.columns))
+        trend = _linear(table.drop(columns=coords)) if self.trend is None else self.trend
+        self.fit_ = Model(
+            f"{_RESPONSE} ~ {trend}",
+            table.assign(**{_RESPONSE: y}),
+            coords=coords,
+            kernel=self.kernel,
+            nugget=self.nugget,
+            crs=self.crs,
+            approximation=self.approximation,
+        ).fit(self.method)
+        return self
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """The kriging mean, and with ``return_std`` the standard deviation of a new measurement."""
+        check_is_fitted(self, "fit_")
+        table = self._table(validate_data(self, X, reset=False, dtype=np.float64))
+        prediction = self.fit_.predict(table, neighbors=self.neighbors)
+        return (prediction.mean, prediction.std) if return_std else prediction.mean
+
+    def _table(self, X: Any) -> pd.DataFrame:
+        numbered = [f"x{k}" for k in range(self.n_features_in_)]
+        return pd.DataFrame(X, columns=list(getattr(self, "feature_names_in_", numbered)))
+
+    def _coords(self, columns: list[str]) -> list[str]:
+        if self.coords is None:
+            return ["x", "y"] if {"x", "y"} <= set(columns) else columns[:2]
+        names = []
+        for one in self.coords if np.ndim(self.coords) else [self.coords]:
+            if isinstance(one, numbers.Integral) and -len(columns) <= int(one) < len(columns):
+                one = columns[int(one)]
+            if one not in columns:
+                raise ModelError(f"X has no column {one!r} for coords. {suggestion(one, columns)}")
+            names.append(str(one))
+        return names
+
+
+def _linear(covariates: pd.DataFrame) -> str:
+    """A term for each column that adds to the intercept and the earlier ones.
+
+    Encoders give redundant columns, and a rare category's is constant in some folds.
+    """
+    basis, terms = np.empty((len(covariates), 0)), ["1"]
+    for name, values in covariates.items():
+        centred = values.to_numpy() - values.iloc[0]  # exactly zero for a constant
+        centred -= centred.mean()
+        rest = centred - basis @ (basis.T @ centred)
+        if (size := np.linalg.norm(rest)) > 1e-6 * np.linalg.norm(centred):
+            basis = np.column_stack([basis, rest / size])
+            terms.append(f"`{name}`")
+    return " + ".join(terms)
