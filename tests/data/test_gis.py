@@ -295,7 +295,7 @@ def test_a_model_owns_its_crs_and_rasters_in_storable_forms(sites, tif, fit, tmp
     for crs, code in ((dataset.coordinates.crs, 28992), (WGS84, 4326)):
         assert Crs.of(crs.text) == crs
         assert pyproj.CRS.from_wkt(crs.text).equals(code)
-    dataset.rasters.layers["wet"].to_netcdf(tmp_path / "wet.nc", engine="h5netcdf")
+    dataset.rasters.layers["wet"].to_netcdf(tmp_path / "wet.nc")
     stored = {"wet": xr.load_dataarray(tmp_path / "wet.nc")}
     again = Covariates.of(bands_of(stored), ["wet"], dataset.coordinates)
     xr.testing.assert_identical(again.layers["wet"], dataset.rasters.layers["wet"])
