@@ -7,7 +7,7 @@ import jax
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
 
-from mbgeo import datasets, errors, priors
+from mbgeo import convert, datasets, errors, priors
 from mbgeo.data.grid import grid
 from mbgeo.errors import MbgeoError, MbgeoWarning
 from mbgeo.families.boxcox import BoxCox
@@ -78,6 +78,7 @@ __all__ = [
     "Wendland",
     "Zonal",
     "compare",
+    "convert",
     "datasets",
     "errors",
     "explore",

@@ -61,3 +61,19 @@ def chunks(count: int, size: int) -> Iterator[slice]:
 def spread(count: int, most: int) -> Ints:
     """At most ``most`` evenly spread indices below ``count``."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
+
+
+def numbered(rows: Floats) -> Ints:
+    """A number from 0 for each distinct row, in sorted order."""
+    order, numbers = np.lexsort(rows.T), np.empty(len(rows), dtype=np.intp)
+    numbers[order] = np.r_[0, np.diff(rows[order], axis=0).any(axis=1).cumsum()][: len(rows)]
+    return numbers
+
+
+def first_matches(known: Floats, rows: Floats) -> Ints:
+    """For each row, the position of the first known one that equals it, or -1."""
+    found, suspects = np.full(len(rows), -1), np.isin(rows[:, 0], known[:, 0])
+    numbers = numbered(np.concatenate([known, rows[suspects]]))
+    first = np.unique(numbers, return_index=True)[1][numbers[len(known) :]]
+    found[suspects] = np.where(first < len(known), first, -1)
+    return found

@@ -11,6 +11,7 @@ import pandas as pd
 from mbgeo.arrays import Flags, Floats, Ints, spread
 from mbgeo.data import formula as formulas
 from mbgeo.data import tables
+from mbgeo.data.auxiliary import LIMITS, Auxiliary
 from mbgeo.data.coordinates import Coordinates, Coords
 from mbgeo.data.covariates import Covariates, Rasters, bands_of
 from mbgeo.data.crs import CrsLike
@@ -29,6 +30,7 @@ class Rows(NamedTuple):
     stratum: Ints | None
     noise: Floats
     response: Floats
+    extras: dict[str, Any]  # see mbgeo.data.auxiliary
 
     def take(self, chosen: Flags) -> "Rows":
         kept = self.kept.copy()
@@ -42,6 +44,7 @@ class Rows(NamedTuple):
             None if self.stratum is None else self.stratum[chosen],
             self.noise[chosen],
             self.response[chosen],
+            {key: values[chosen] for key, values in self.extras.items()},
         )
 
     def describe(self, chosen: Flags) -> str:
@@ -59,6 +62,7 @@ class Dataset:
     noise: Hashable | None
     rows: Rows
     rasters: Covariates = field(default_factory=Covariates)
+    auxiliary: Auxiliary = field(default_factory=Auxiliary)
 
     @classmethod
     def of(
@@ -72,6 +76,7 @@ class Dataset:
         noise: Hashable | None = None,
         strata: Hashable | None = None,
         context: Mapping[str, Any] | None = None,
+        auxiliary: Auxiliary | None = None,
     ) -> "Dataset":
         frame = tables.as_frame(table)
         for option, name in {"noise": noise, "strata": strata}.items():
@@ -90,7 +95,8 @@ class Dataset:
         parsed = Formula.parse(formula, frame, context or {})
         groups = None if strata is None else Variable("_stratum_", strata, True)
         blank: Any = None
-        return cls(parsed, coordinates, groups, noise, blank, rasters)._read(frame, observed=True)
+        unread = cls(parsed, coordinates, groups, noise, blank, rasters, auxiliary or Auxiliary())
+        return unread._read(frame, observed=True)
 
     @property
     def count(self) -> int:
@@ -175,19 +181,25 @@ class Dataset:
         wanted = (*wanted, *filter(None, [strata]))
         columns = [variable.column for variable in wanted] + [self.noise] * observed
         self.rasters.fill(frame, columns, coordinates, self.coordinates.crs)
-        values = {}
+        values, auxiliary = {}, self.auxiliary
+        if observed:
+            auxiliary.fill_response(frame, formula)
         for variable in wanted:
             values[variable.alias], present[variable.column] = formulas.read(variable, frame)
         noise = np.zeros(len(frame))
         if observed and self.noise is not None:
             noise = _known_variances(tables.column(frame, self.noise))
             present[self.noise] = ~np.isnan(noise)
+        present |= auxiliary.presence(frame, training=training, observed=observed)
         kept = np.logical_and.reduce(list(present.values()))
         if observed:
             _report_gaps(present, kept)
 
         if training:
-            formula = formula.learn_levels(frame, kept)
+            formula, auxiliary = (
+                formula.learn_levels(frame, kept),
+                auxiliary.learn_levels(frame, kept),
+            )
             if strata is not None:
                 strata = strata._replace(levels=tuple(tables.levels_of(values[strata.alias][kept])))
         inputs = {
@@ -198,14 +210,25 @@ class Dataset:
         count = int(kept.sum())
         response = formula.response(inputs, frame.index, kept) if observed else np.zeros(count)
         stratum = strata and tables.level_codes(values[strata.alias][kept], strata.levels)
-        learnt = replace(self, formula=formula, strata=strata)
+        extras = auxiliary.read(frame, kept)
+        if observed and auxiliary.censored is not None:
+            extras[LIMITS] = auxiliary.limits(frame, kept, formula, inputs)
+        learnt = replace(self, formula=formula, strata=strata, auxiliary=auxiliary)
         if covariates and count:
             formula, design = formula.design(inputs, frame.index, kept)
             design = learnt._by_stratum(design, stratum)
         else:
             design = Design(np.zeros((count, len(self.coefficient_names))), np.zeros(count))
         rows = Rows(
-            frame.index, kept, coordinates[kept], inputs, design, stratum, noise[kept], response
+            frame.index,
+            kept,
+            coordinates[kept],
+            inputs,
+            design,
+            stratum,
+            noise[kept],
+            response,
+            extras,
         )
         return replace(learnt, formula=formula, rows=rows)
 

@@ -110,6 +110,10 @@ class Formula:
         return tuple(variable for variable in self.variables if variable.alias in self.right)
 
     @property
+    def left_variables(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if variable.alias in self.left)
+
+    @property
     def names(self) -> list[str]:
         """The design's columns, in the user's words."""
         return [self._unaliased(name) for name in self.spec.column_names if not _is_offset(name)]

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from mbgeo.arrays import Floats, Ints
+from mbgeo.arrays import Floats, Ints, first_matches, numbered
 from mbgeo.data import tables
+from mbgeo.data.auxiliary import SAMPLE
 from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.data.formula import Design
 from mbgeo.errors import MbgeoError, ModelError, listing, quietly, warn
-
-SAMPLE = "_sample_"  # among the inputs of rows: which of them were measured together
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +43,8 @@ class Stacked(Dataset):
         for (name, formula), noise in zip(formulas.items(), noises, strict=True):
             table = data[name] if separate else data
             parts[name] = _read(name, formula, table, noise=noise, **options)
+            if (crs := parts[name].coordinates.crs).is_known:  # later tables are reprojected to it
+                options["crs"] = crs.text
         first, each = next(iter(parts.values())), [part.rows for part in parts.values()]
 
         def joined(field: str) -> Any:
@@ -51,9 +52,9 @@ class Stacked(Dataset):
 
         stratum = np.repeat(np.arange(len(each)), [len(rows.noise) for rows in each])
         if separate:  # the k-th measurements of the variables at a site belong together
-            site = site_numbers(np.concatenate([part.points for part in parts.values()]))
+            site = numbered(np.concatenate([part.points for part in parts.values()]))
             repeat = pd.Series(site).groupby([site, stratum]).cumcount()
-            sample = site_numbers(np.column_stack([site, repeat]))
+            sample = numbered(np.column_stack([site, repeat]))
         else:
             sample = np.concatenate([np.flatnonzero(rows.kept) for rows in each])
         labels = {name: pd.Series(0, part.rows.index) for name, part in parts.items()}
@@ -65,11 +66,12 @@ class Stacked(Dataset):
             pd.concat(labels).index,
             joined("kept"),
             joined("coordinates"),
-            {SAMPLE: sample},
+            {},
             design,
             stratum,
             joined("noise"),
             joined("response"),
+            {SAMPLE: sample},
         )
         names = " or ".join(part.formula.response_name for part in parts.values())
         shared = {field.name: getattr(first, field.name) for field in fields(Dataset)}
@@ -97,11 +99,11 @@ class Stacked(Dataset):
 
     @functools.cached_property
     def site(self) -> Ints:
-        return site_numbers(self.points)
+        return numbered(self.points)
 
     def by_sample(self) -> Ints:
         """For each sample and variable, the position of its row, or -1."""
-        sample = self.rows.inputs[SAMPLE]
+        sample = self.rows.extras[SAMPLE]
         positions = np.full((sample.max() + 1, len(self.parts)), -1)
         positions[sample, self.rows.stratum] = np.arange(self.count)
         return positions
@@ -155,26 +157,10 @@ class Stacked(Dataset):
         completes = (found >= 0) & ~pd.Series(found).duplicated().to_numpy()
         sample[completes] = lacking[found[completes]]
         return rows._replace(
-            inputs=rows.inputs | {SAMPLE: sample},
+            extras={SAMPLE: sample},
             design=self._widened(rows.design),
             stratum=np.full(len(sample), self.focus),
         )
-
-
-def site_numbers(points: Floats) -> Ints:
-    """A number from 0 for each distinct row, in sorted order."""
-    order, numbers = np.lexsort(points.T), np.empty(len(points), dtype=np.intp)
-    numbers[order] = np.r_[0, np.diff(points[order], axis=0).any(axis=1).cumsum()][: len(points)]
-    return numbers
-
-
-def first_matches(known: Floats, points: Floats) -> Ints:
-    """For each point, the first known one at the same place, or -1."""
-    found, suspects = np.full(len(points), -1), np.isin(points[:, 0], known[:, 0])
-    numbers = site_numbers(np.concatenate([known, points[suspects]]))
-    first = np.unique(numbers, return_index=True)[1][numbers[len(known) :]]
-    found[suspects] = np.where(first < len(known), first, -1)
-    return found
 
 
 def _shared_shift(standards: Floats, stratum: Any) -> Design:
@@ -188,8 +174,8 @@ def _read(name: str, formula: str, table: Any, **options: Any) -> Dataset:
             part = Dataset.of(formula, table, **options)
     except MbgeoError as error:
         raise type(error)(f"For the variable {name!r}: {error}") from None
-    columns = [v.column for v in part.formula.variables if v.alias in part.formula.left]
-    measured = tables.as_frame(table)[columns].notna().all(axis=1).to_numpy()
+    columns = [variable.column for variable in part.formula.left_variables]
+    measured = tables.as_frame(table).filter(columns).notna().all(axis=1).to_numpy()
     if lost := int((measured & ~part.rows.kept).sum()):
         warn(f"Left out {lost:,} rows of {name!r} with a missing coordinate or covariate.")
     return part

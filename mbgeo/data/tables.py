@@ -149,12 +149,14 @@ def levels_of(values: pd.Series) -> list[Any]:
     return list({level_name(level): level for level in whole}.values())
 
 
-def level_codes(values: pd.Series, levels: Sequence[Any]) -> Ints:
-    """Each cell's position among ``levels``, or -1 in a gap."""
+def level_codes(values: pd.Series, levels: Sequence[Any], *, extend: bool = False) -> Ints:
+    """Each cell's position among ``levels``, or -1 in a gap. To ``extend``, new ones follow."""
     codes, seen = pd.factorize(values)
     position: dict[Any, int] = {_as_number(level): code for code, level in enumerate(levels)}
     position |= {level_name(level): code for code, level in enumerate(levels)}
     found = [position.get(level_name(level), position.get(_as_number(level))) for level in seen]
+    if extend:
+        found = [len(levels) + k if code is None else code for k, code in enumerate(found)]
     if unseen := [
         level_name(level) for level, code in zip(seen, found, strict=True) if code is None
     ]:

@@ -13,10 +13,12 @@ import numpy as np
 from mbgeo.arrays import Array, Floats, Ints, namespace
 from mbgeo.families.response import Response
 from mbgeo.inference.optimiser import Quadratic
+from mbgeo.inference.space import Space
 from mbgeo.kernels.process import Process
 from mbgeo.parallel import collect
 from mbgeo.progress import pulse
 from mbgeo.solvers.base import Linearisation, Moments, Solver, residual_weights
+from mbgeo.solvers.choice import pilot
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -114,14 +116,30 @@ class Likelihood:
         return self.response.count - self.restricted * self.response.rank
 
     @property
-    def _has_free_exponent(self) -> bool:
+    def has_free_exponent(self) -> bool:
         return self.response.transformed and self.process.slots[-1].is_free
 
     def profiling(self, scalable: bool) -> "Likelihood":
         return replace(self, profiled=scalable and not self.solver.noise.any())
 
+    @property
+    def has_exact_slopes(self) -> bool:
+        return True
+
+    def cheaper(self, space: Space) -> "Likelihood | None":
+        """A much cheaper likelihood with nearly the same optimum, if there is one."""
+        solver, response = pilot(self.solver, space.process, space.neutral), self.response
+        if solver is None:
+            return None
+        if (rank := response.rank) > 1:  # a sample of the rows may miss a rare factor level
+            gram = moments(replace(solver, noise=solver.noise + 1), response, space.neutral).gram
+            sizes, directions = np.linalg.eigh(gram[:rank, :rank])
+            seen = directions[:, sizes > 1e-12 * sizes[-1]]
+            response = replace(response, design=response.design @ seen)
+        return replace(self, solver=solver, response=response)
+
     def _log_jacobian(self, exponent: Floats) -> Floats:
-        scale_free = self.restricted and self._has_free_exponent
+        scale_free = self.restricted and self.has_free_exponent
         return self.response.log_jacobian(exponent, scale_free=scale_free)
 
     def _value(
@@ -174,7 +192,7 @@ class Likelihood:
         pairs = [
             (row, self.response.replicate(k)) for row, k in zip(values, replicates, strict=True)
         ]
-        if self._has_free_exponent:
+        if self.has_free_exponent:
             found = [linearise(self.solver, response, row, free) for row, response in pairs]
         else:
             found = self.solver.linearise_each(
@@ -201,6 +219,6 @@ class Likelihood:
         if self.response.transformed:
             at_zero, at_one = self._log_jacobian(np.array([[0.0], [1.0]]))[:, replicates]
             value -= at_zero + values[:, -1] * (at_one - at_zero)
-            if self._has_free_exponent:
+            if self.has_free_exponent:
                 gradient[:, -1] -= at_one - at_zero
         return Quadratic(value, gradient, information)

@@ -11,7 +11,6 @@ from mbgeo.inference.likelihood import Likelihood, Regression
 from mbgeo.inference.optimiser import Optimum
 from mbgeo.inference.search import Effort
 from mbgeo.inference.space import Space
-from mbgeo.solvers.choice import pilot
 
 _NEARBY = 0.4  # in log range: how far a pilot's optimum may lie from the best peak
 
@@ -35,7 +34,7 @@ def maximise(likelihood: Likelihood, space: Space, *, replicated: bool = False) 
 
 def survey(likelihood: Likelihood, space: Space) -> Floats:
     """Parameter vectors near the global optimum, as cheaply as they can be had."""
-    return maximise(_cheaper(likelihood, space) or likelihood, space).values
+    return maximise(likelihood.cheaper(space) or likelihood, space).values
 
 
 def refine(
@@ -49,25 +48,9 @@ def refine(
     return _scaled(likelihood, space, best)
 
 
-def _cheaper(likelihood: Likelihood, space: Space) -> Likelihood | None:
-    solver, response = pilot(likelihood.solver, space.process, space.neutral), likelihood.response
-    if solver is None:
-        return None
-    if response.rank > 1:  # a sample of the rows may miss a rare factor level
-        rough = replace(solver, noise=solver.noise + 1)
-        whitened = np.asarray(rough.whiten(space.neutral, response.columns(space.neutral))[1])
-        sizes, directions = np.linalg.eigh(
-            (whitened.T @ whitened)[: response.rank, : response.rank]
-        )
-        response = replace(
-            response, design=response.design @ directions[:, sizes > 1e-12 * sizes[-1]]
-        )
-    return replace(likelihood, solver=solver, response=response)
-
-
 def _search(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:
     everyone, dimension = np.arange(likelihood.replicates), space.dimension
-    if cheaper := _cheaper(likelihood, space):
+    if cheaper := likelihood.cheaper(space):
         best = search.descend(
             likelihood, space, _search(cheaper, space, replicated).point, everyone
         )

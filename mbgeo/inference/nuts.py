@@ -1,6 +1,8 @@
 """NumPyro's NUTS kernel in one compiled loop, with the data as arguments."""
 
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -14,6 +16,14 @@ from mbgeo.progress import progress
 
 _BUFFER = 512  # the most transitions in one compiled call
 _SECONDS_PER_CALL = 0.3  # between calls the progress bar moves and Ctrl-C is heard
+# What ArviZ expects of each transition, under its names.
+_STATISTICS = {
+    "diverging": bool,
+    "energy": float,
+    "n_steps": int,
+    "acceptance_rate": float,
+    "step_size": float,
+}
 
 
 class Target(Protocol):
@@ -29,9 +39,10 @@ class Run(NamedTuple):
     target_accept: float
 
 
-def _kernel(
-    target: Target, start: Array, key: Array, warmup: int, accept: Array
+def kernel(
+    target: Target, start: Array, key: Array, warmup: int, accept: Array, *, adapt_mass: bool = True
 ) -> tuple[Any, Any]:
+    """A first state, and the transition."""
     from numpyro.infer.hmc import hmc
     from numpyro.infer.util import ParamInfo
 
@@ -42,7 +53,8 @@ def _kernel(
         unevaluated,
         warmup,
         step_size=0.3,
-        dense_mass=True,
+        adapt_mass_matrix=adapt_mass,
+        dense_mass=adapt_mass,
         target_accept_prob=accept,
         trajectory_length=None,
         rng_key=key,
@@ -50,68 +62,91 @@ def _kernel(
     return state, transition
 
 
-@partial(jax.jit, static_argnames="warmup")
-def _begin(start: Array, key: Array, warmup: int) -> Any:
+@partial(jax.jit, static_argnames=("warmup", "adapt_mass"))
+def _begin(start: Array, key: Array, warmup: int, adapt_mass: bool) -> Any:
     nothing: Any = None
-    return _kernel(nothing, start, key, warmup, 0.8)[0]
+    return kernel(nothing, start, key, warmup, 0.8, adapt_mass=adapt_mass)[0]
 
 
-@partial(jax.jit, static_argnames="warmup")
-def _advance(
-    target: Target, state: Any, count: int, warmup: int, accept: float
-) -> tuple[Any, Array]:
-    transition = _kernel(target, state.z, state.rng_key, warmup, accept)[1]
+def begin(
+    dimension: int, run: Run, rng: np.random.Generator, *, adapt_mass: bool = True
+) -> list[Any]:
+    keys = rng.integers(1 << 32, size=(run.chains, 2), dtype=np.uint32)
+    starts = rng.uniform(-1.5, 1.5, (run.chains, dimension))
+    # NumPy's strong types from the start, or the second call would compile again.
+    return [
+        jax.tree.map(np.asarray, _begin(*pair, run.warmup, adapt_mass))
+        for pair in zip(starts, keys, strict=True)
+    ]
 
-    def step(index: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
-        state = transition(carry[0])
-        record = jnp.concatenate([state.z, jnp.array(list(_statistics(state).values()))])
+
+def with_statistics(record: Array, state: Any) -> Array:
+    found = state.diverging, state.energy, state.num_steps, state.accept_prob
+    return jnp.concatenate([record, jnp.array([*found, state.adapt_state.step_size])])
+
+
+def split_statistics(records: Floats) -> tuple[Floats, dict[str, Array]]:
+    draws, columns = np.split(records, [-len(_STATISTICS)], axis=-1)
+    return draws, {
+        name: columns[..., k].astype(kind) for k, (name, kind) in enumerate(_STATISTICS.items())
+    }
+
+
+def repeat(step: Callable[[Any], tuple[Any, Array]], state: Any, count: int, size: int) -> Any:
+    """Traced: the state after some steps, and a buffer that starts with their records."""
+
+    def body(index: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
+        state, record = step(carry[0])
         return state, carry[1].at[index].set(record)
 
-    records = jnp.zeros((_BUFFER, len(state.z) + len(_statistics(state))))
-    return jax.lax.fori_loop(0, count, step, (state, records))
+    return jax.lax.fori_loop(0, count, body, (state, jnp.zeros((_BUFFER, size + len(_STATISTICS)))))
 
 
-def _statistics(state: Any) -> dict[str, Array]:
-    """What ArviZ expects of each transition, under its names."""
-    return {
-        "diverging": state.diverging,
-        "energy": state.energy,
-        "n_steps": state.num_steps,
-        "acceptance_rate": state.accept_prob,
-        "step_size": state.adapt_state.step_size,
-    }
+@partial(jax.jit, static_argnames="warmup")
+def _advance(target: Target, state: Any, count: int, warmup: int, accept: float) -> Any:
+    transition = kernel(target, state.z, state.rng_key, warmup, accept)[1]
+
+    def step(state: Any) -> tuple[Any, Array]:
+        state = transition(state)
+        return state, with_statistics(state.z, state)
+
+    return repeat(step, state, count, len(state.z))
+
+
+@dataclass
+class Driver:
+    """Runs chains in short compiled calls."""
+
+    run: Run
+    threaded: bool
+    tick: Callable[[int], object]
+    _steps: int = 0
+
+    def proceed(self, advance: Callable[..., Any], states: list[Any], length: int) -> Any:
+        """The states after so many transitions, and their records by chain."""
+        run, records = self.run, []
+
+        def call(state: Any) -> tuple[Any, Floats]:
+            return jax.tree.map(np.asarray, advance(state, steps, run.warmup, run.target_accept))
+
+        while length:
+            steps, began = min(self._steps or 4, length), time.perf_counter()
+            compiled = self.threaded and self._steps
+            found = list(in_threads(call, states) if compiled else map(call, states))
+            states = [state for state, _ in found]
+            records.append(np.array([new[:steps] for _, new in found]))
+            pace = steps / (time.perf_counter() - began)
+            self._steps, length = int(np.clip(pace * _SECONDS_PER_CALL, 1, _BUFFER)), length - steps
+            self.tick(run.chains * steps)
+        return states, np.concatenate(records, axis=1)
 
 
 def sample(
     target: Target, dimension: int, run: Run, rng: np.random.Generator, *, threaded: bool
 ) -> tuple[Floats, dict[str, Array]]:
     """Draws as ``(chains, draws, dimension)``, and the sampler's statistics."""
-    length, count, done, records = run.warmup + run.draws, 4, 0, []
-    keys = rng.integers(1 << 32, size=(run.chains, 2), dtype=np.uint32)
-    starts = rng.uniform(-1.5, 1.5, (run.chains, dimension))
-    # NumPy's strong types from the start, or the second call would compile again.
-    states = [
-        jax.tree.map(np.asarray, _begin(*pair, run.warmup))
-        for pair in zip(starts, keys, strict=True)
-    ]
-
-    def proceed(state: Any) -> tuple[Any, Floats]:
-        return jax.tree.map(
-            np.asarray, _advance(target, state, steps, run.warmup, run.target_accept)
-        )
-
-    with progress("NUTS", run.chains * length) as advance:
-        while done < length:
-            steps, began = min(count, length - done), time.perf_counter()
-            found = list(in_threads(proceed, states) if threaded and done else map(proceed, states))
-            states = [state for state, _ in found]
-            records.append([new[:steps] for _, new in found])
-            pace = steps / (time.perf_counter() - began)
-            count, done = int(np.clip(pace * _SECONDS_PER_CALL, 1, _BUFFER)), done + steps
-            advance(run.chains * steps)
-    kept: Floats = np.concatenate(records, axis=1)[:, run.warmup :]
-    statistics = {
-        name: kept[..., dimension + k].astype(example.dtype)
-        for k, (name, example) in enumerate(_statistics(states[0]).items())
-    }
-    return kept[..., :dimension], statistics
+    length = run.warmup + run.draws
+    with progress("NUTS", run.chains * length) as tick:
+        driver, states = Driver(run, threaded, tick), begin(dimension, run, rng)
+        records = driver.proceed(partial(_advance, target), states, length)[1]
+    return split_statistics(records[:, run.warmup :])

@@ -42,11 +42,16 @@ def minimise(
     upper: Floats,
     tolerance: float,
     additive: Flags,
+    *,
+    by_slopes: bool = False,
 ) -> Optimum:
     """Descend until the next step promises less than ``tolerance``, and take that step too.
 
     An ``additive`` coordinate is the log of something that enters the model linearly, as a variance
     does. Its steps are taken in that, where the quadratic model holds much further.
+
+    ``by_slopes``, short steps are judged by the gradient alone: where that and the value are
+    separate approximations, their optima differ a little.
     """
 
     def moved(points: Floats, steps: Floats) -> Floats:
@@ -80,6 +85,9 @@ def minimise(
         trial = moved(here, step)
         found = evaluate(trial, active)
         rise, descent = found.value - value[active], np.vecdot(step, slope)
+        if by_slopes:
+            along = np.vecdot(trial - here, slope + found.gradient) / 2 + 0 * rise
+            rise = np.where(np.abs(step).max(axis=1) < _LOCAL_STEP, along, rise)
         better = rise <= 1e-4 * descent
         with np.errstate(all="ignore"):
             shrink = np.fmax(np.minimum(descent / (2 * (descent - rise)), 0.5), 0.2)

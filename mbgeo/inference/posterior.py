@@ -1,7 +1,7 @@
 """Sampling the posterior: find its mode, tabulate the likelihood, run NUTS, check the table."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -64,6 +64,7 @@ class Draws(NamedTuple):
     coefficients: Floats  # in the basis of the trend
     statistics: dict[str, Array]
     table_error: float | None  # the largest found on the draws; None on the exact path
+    latent: Any = None  # where the data are not plainly Gaussian
 
 
 def sample(
@@ -85,7 +86,7 @@ def sample(
         values, coefficients = np.tile(near, (*shape, 1)), collapsed.draw_coefficients(digests, rng)
         return Draws(np.empty((*shape, 0)), values, coefficients, {}, None)
 
-    target = Target(prior, collapsed, *_laplace(likelihood, prior, prior.start(space.unit)))
+    target = Target(prior, collapsed, *laplace(likelihood, prior, prior.start(space.unit)))
     # A table that fails its check gives way to a finer one, and that to exact gradients.
     for tail in (*_TAILS, None) if tabulate else (None,):
         table = None if tail is None else _tabulate(target, space, run, tail)
@@ -107,7 +108,7 @@ def sample(
     return Draws(points, values.reshape(*shape, -1), coefficients, statistics, error)
 
 
-def _laplace(likelihood: Likelihood, prior: Prior, start: Floats) -> tuple[Floats, Floats]:
+def laplace(likelihood: Likelihood, prior: Prior, start: Floats) -> tuple[Floats, Floats]:
     """The posterior mode, and a root of the covariance that its curvature implies."""
     size, step, free = len(start), 1e-4, list(prior.free)
     stencil = step * np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)])

@@ -83,6 +83,8 @@ class Prior:
     def transform(self, point: Array) -> tuple[Array, Array]:
         """The parameter vector at an unbounded point, and the point's log density."""
         draws, density = [], jnp.zeros(())
+        if not self.free:
+            return self.typical, density
         for k, (distribution, bounded) in enumerate(
             zip(self.distributions, self.bounded, strict=True)
         ):
@@ -202,6 +204,8 @@ def _default(space: Space, k: int) -> Any:
                 np.array([scales.spacing, 2 * scales.extent]) / space.reaches[space.free[k]]
             )
             return dist.LogNormal(float(ends.mean()), float(max(np.ptp(ends) / 3.92, 0.5)))
+        case Kind.SHAPE if slot.field == "dispersion":
+            return dist.LogNormal(-1.5, 1.5)
         case Kind.SHAPE:
             return dist.LogNormal(0.0, 0.75)
         case Kind.RATIO:

@@ -26,6 +26,9 @@ class Objective(Protocol):
     @property
     def tolerance(self) -> float: ...
 
+    @property
+    def has_exact_slopes(self) -> bool: ...
+
     def scan(self, candidates: Floats, replicates: Ints | None = None) -> tuple[Floats, Floats]:
         """Values, and the best factor on the variances, by candidate and replicate.
 
@@ -61,7 +64,13 @@ def descend(objective: Objective, space: Space, starts: Floats, replicates: Ints
         return Quadratic(np.where(sound, value, np.nan), gradient, curvature)
 
     return minimise(
-        evaluate, starts, space.lower, space.upper, objective.tolerance, space.variances
+        evaluate,
+        starts,
+        space.lower,
+        space.upper,
+        objective.tolerance,
+        space.variances,
+        by_slopes=not objective.has_exact_slopes,
     )
 
 

@@ -16,7 +16,8 @@ Point: TypeAlias = tuple[Array, ...]
 class Locations(NamedTuple):
     """Points of any common shape, with their labels where the model has such.
 
-    A ``stratum`` is also a variable's index. Measurements in one ``sample`` share their errors.
+    A ``stratum`` is also a variable's index. Measurements in one ``sample`` share their errors,
+    and those with one level of any of the ``groups`` its intercept; -1 is no level.
     With ``plus``, each location stands for its own value plus ``weight`` times that other one.
     """
 
@@ -25,6 +26,7 @@ class Locations(NamedTuple):
     sample: Array = None
     plus: "Locations | None" = None
     weight: Array = None
+    groups: tuple[Array, ...] | None = None
 
     @classmethod
     def of(cls, points: Floats, stratum: Ints | None = None, **labels: Any) -> "Locations":
@@ -49,7 +51,7 @@ class Locations(NamedTuple):
 
     def without_errors(self) -> "Locations":
         """The same places, as those of the signal rather than of measurements."""
-        return self._replace(sample=None)
+        return self._replace(sample=None, groups=None)
 
     def take(self, index: Any) -> "Locations":
         return self.map(lambda axis: axis[index])

@@ -17,6 +17,7 @@ from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import NUGGET, Estimate, Kind, Node, Parameter, Role, static
 
 BOXCOX = Role(Kind.EXPONENT, valid=(-5, 5), search=(-3, 3), typical=0.5)
+DISPERSION = Role(Kind.SHAPE, search=(1e-5, 1e3), typical=0.3)
 _FIELD_ORDER = {
     "variance": 0,
     "slope": 0,
@@ -50,9 +51,13 @@ class Process(Node):
     """
 
     kernels: tuple[Kernel, ...]
+    groups: tuple[Parameter, ...] = ()  # the variances of random intercepts
     nuggets: tuple[Parameter, ...]
+    dispersion: Parameter = None
     boxcox: Parameter = None
     strata: tuple[str, ...] = static(("",))
+    group_names: tuple[str, ...] = static(())
+    site_effect: bool = static(False)  # whether the nugget is shared within a sample
 
     @functools.cached_property
     def structure(self) -> Any:
@@ -84,12 +89,14 @@ class Process(Node):
     @property
     def has_shared_errors(self) -> bool:
         """Whether a nugget reaches past the diagonal, between measurements of one sample."""
-        return False
+        return self.site_effect
 
     @property
     def field_size(self) -> int:
         """How many of the leading parameters ``covariance`` reads."""
-        return len(jax.tree.leaves((self.kernels, self.nuggets * self.has_shared_errors)))
+        return len(
+            jax.tree.leaves((self.kernels, self.groups, self.nuggets * self.has_shared_errors))
+        )
 
     def origin(self, points: Floats) -> Floats | float:
         """Where an unbounded variogram counts increments from: just outside the data."""
@@ -100,9 +107,14 @@ class Process(Node):
     @functools.cached_property
     def slots(self) -> tuple[Slot, ...]:
         found = self._kernel_slots() + [
+            Slot(f"{name}.variance", "group", NUGGET, None, None, 0) for name in self.group_names
+        ]
+        found += [
             Slot(f"{prefix}nugget", "nugget", self._nugget_role(), None, None, stratum)
             for stratum, prefix in enumerate(self._prefixes)
         ]
+        if self.dispersion is not None:
+            found.append(Slot("dispersion", "dispersion", DISPERSION, None, None, 0))
         if self.boxcox is not None:
             found.append(Slot("boxcox", "boxcox", BOXCOX, None, None, 0))
         if repeated := [
@@ -147,7 +159,12 @@ class Process(Node):
             slot = self.slots[index]
             term = np.inf if slot.term is None else slot.term
             stratum = 0 if self.is_coregionalised else slot.stratum
-            return slot.field == "boxcox", stratum, term, _FIELD_ORDER.get(slot.field, 2)
+            return (
+                slot.field in ("group", "dispersion", "boxcox"),
+                stratum,
+                term,
+                _FIELD_ORDER.get(slot.field, 2),
+            )
 
         return sorted(range(len(self.slots)), key=rank)
 
@@ -172,7 +189,7 @@ class Process(Node):
         """The parameter vector with each microscale variance moved into its stratum's nugget."""
         moved, nuggets = values.copy(), [i for i, s in enumerate(self.slots) if s.field == "nugget"]
         for index, slot in enumerate(self.slots):
-            if slot.role.kind is Kind.NUGGET and index not in nuggets:
+            if slot.role.kind is Kind.NUGGET and slot.term is not None:
                 moved[index], moved[nuggets[slot.stratum]] = (
                     0,
                     moved[nuggets[slot.stratum]] + values[index],
@@ -198,7 +215,19 @@ class Process(Node):
             evaluate = kernel.continuous_between if continuous else kernel.between
             return evaluate(first.axes, second.axes)
 
-        return self._by_stratum(first, second, between)
+        total = self._by_stratum(first, second, between)
+        for (variance, one), (_, other) in zip(
+            self._shared(first), self._shared(second), strict=False
+        ):
+            total += jnp.where((one == other) & (one >= 0), variance, 0.0)
+        return total
+
+    def _shared(self, locations: Locations) -> list[tuple[Array, Array]]:
+        """The variance of each effect that measurements share, and the labels by which they do."""
+        shared = list(zip(self.groups, locations.groups or (), strict=False))
+        if self.site_effect and locations.sample is not None:
+            shared.append((self._nugget_of(locations), locations.sample))
+        return shared
 
     def variance(self, locations: Locations, support: Array = None) -> Array:
         """The variance of the field, or of its average over the offsets in ``support``."""
@@ -216,20 +245,30 @@ class Process(Node):
 
     def nugget(self, locations: Locations) -> Array:
         """The variance of the error that a measurement shares with no other of its variable."""
+        if self.site_effect:
+            return 0.0
+        return sum(weight**2 * self._nugget_of(part) for weight, part in locations.summands())
+
+    def _nugget_of(self, locations: Locations) -> Array:
         if locations.stratum is None:
             return self.nuggets[0]
-        nuggets = namespace(locations.stratum, *self.nuggets).array(self.nuggets)
-        return sum(weight**2 * nuggets[part.stratum] for weight, part in locations.summands())
+        return namespace(locations.stratum, *self.nuggets).array(self.nuggets)[locations.stratum]
 
     def draw_errors(self, locations: Locations, count: int, rng: np.random.Generator) -> Floats:
         """What measurements add to the signal, as ``(locations, count)``."""
-        deviation = np.sqrt(self.nugget(locations))[..., None]
-        return deviation * rng.standard_normal((locations.size, count))
+        errors = np.zeros((locations.size, count))
+        own = self.nugget(locations), np.arange(locations.size)
+        for variance, labels in (own, *self._shared(locations)):
+            levels, which = np.unique(labels, return_inverse=True)
+            errors += (
+                np.sqrt(variance)[..., None] * rng.standard_normal((len(levels), count))[which]
+            )
+        return errors
 
     def semivariance(self, lags: Locations) -> Array:
         """Half the variance of the difference of two measurements that lie ``lags`` apart."""
         signal = self._by_stratum(lags, lags, lambda kernel: kernel.at_lag(lags.axes)[1])
-        return signal + self.nugget(lags)
+        return signal + self._nugget_of(lags) + sum(self.groups)
 
     def _by_stratum(
         self, first: Locations, second: Locations, evaluate: Callable[[Kernel], Array]

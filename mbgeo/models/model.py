@@ -1,10 +1,13 @@
 """The model ``Y = μ(x) + S(x) + ε``."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, overload
 
+import numpy as np
+
 from mbgeo.arrays import Seed, require_float64
+from mbgeo.data.auxiliary import LIMITS, Auxiliary
 from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
@@ -12,12 +15,17 @@ from mbgeo.data.dataset import Dataset
 from mbgeo.data.tables import Table
 from mbgeo.errors import ModelError, check_between, check_choice, check_count, listing
 from mbgeo.families.boxcox import BoxCox
+from mbgeo.families.generalised import FAMILIES
 from mbgeo.inference.nuts import Run
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.models.bayes import LogDensity, PriorPredictive
+from mbgeo.problems.censored import CensoredProblem
+from mbgeo.problems.generalised import GeneralisedProblem
 from mbgeo.problems.problem import Problem
+from mbgeo.results.censored import CensoredFit, CensoredPosterior
 from mbgeo.results.fit import Fit
+from mbgeo.results.generalised import GeneralisedFit, GeneralisedPosterior
 from mbgeo.results.likelihood_fit import LikelihoodFit
 from mbgeo.results.posterior import Posterior
 from mbgeo.results.variogram import Variogram, VariogramFit
@@ -43,6 +51,14 @@ class Model:
         mean: A known constant mean, or a NumPyro ``Normal`` as its prior.
         coefficients: Known values or ``Normal`` priors by name, or one ``Normal`` for them all.
         noise: A column of known error variances, added to the nugget.
+        family: ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"negative_binomial"`` or
+            ``"gamma"``. With any but the first, the nugget is a random effect of each site.
+        trials: For the binomial, a column of the numbers of trials, or one number.
+        dispersion: α in the negative binomial's variance ``μ + αμ²``, or the gamma's ``αμ²``.
+        censored: A column of ``"left"``, ``"right"`` or ``"none"``, where the response holds the
+            limit; or a pair of columns with lower and upper limits.
+        groups: A column or a list of columns whose levels get random intercepts, or a dict of
+            their variances.
         transform: ``"log"``, ``"boxcox"`` or ``BoxCox(...)``. Predictions are back-transformed.
         strata: A column of labels. Each stratum has its own trend, kernel and nugget, and
             ``kernel`` and ``nugget`` may be dicts by label.
@@ -80,13 +96,31 @@ class Model:
         mean: Parameter = None,
         coefficients: Any = None,
         noise: Hashable | None = None,
+        family: str = "gaussian",
+        trials: Hashable | None = None,
+        dispersion: Parameter = None,
         transform: str | BoxCox | None = None,
+        censored: Hashable | Sequence[Hashable] | None = None,
+        groups: Hashable | Sequence[Hashable] | Mapping[Hashable, Parameter] | None = None,
         strata: Hashable | None = None,
         crs: CrsLike = None,
         covariates: Rasters = None,
         approximation: Approximation = "auto",
         context: Mapping[str, Any] | None = None,
     ) -> None:
+        check_choice("family", family, ("gaussian", *FAMILIES))
+        gaussian_only = {"noise": noise, "transform": transform, "censored": censored}
+        foreign = (
+            {"trials": trials, "dispersion": dispersion} if family == "gaussian" else gaussian_only
+        )
+        if given := [name for name, value in foreign.items() if value is not None]:
+            raise ModelError(f"{given[0]}= does not go with the {family} family.")
+        names = (
+            list(groups)
+            if isinstance(groups, Mapping | list | tuple)
+            else [groups] * (groups is not None)
+        )
+        variances = groups.values() if isinstance(groups, Mapping) else [None] * len(names)
         dataset = Dataset.of(
             formula,
             data,
@@ -96,16 +130,20 @@ class Model:
             noise=noise,
             strata=strata,
             context=context,
+            auxiliary=Auxiliary.of(names, trials, censored),
         )
-        vars(self)["_problem"] = Problem.of(
-            dataset,
-            kernel=kernel,
-            nugget=nugget,
-            mean=mean,
-            coefficients=coefficients,
-            transform=transform,
-            approximation=approximation,
-        )
+        options: dict[str, Any] = {"kernel": kernel, "nugget": nugget, "groups": list(variances)}
+        options |= {"mean": mean, "coefficients": coefficients, "approximation": approximation}
+        if family != "gaussian":
+            problem = GeneralisedProblem.of(
+                dataset, family=FAMILIES[family], dispersion=dispersion, **options
+            )
+        else:
+            any_limit = censored is not None and np.not_equal(*dataset.rows.extras[LIMITS].T).any()
+            problem = (CensoredProblem if any_limit else Problem).of(
+                dataset, transform=transform, **options
+            )
+        vars(self)["_problem"] = problem
 
     @classmethod
     def _of(cls, problem: Problem) -> "Model":
@@ -118,19 +156,23 @@ class Model:
         return f"Model({dataset.formula.text!r}, {dataset.count:,} rows, kernel={kernel})"
 
     @overload
-    def fit(self, method: Literal["reml", "ml"] = ...) -> LikelihoodFit: ...
+    def fit(self, method: Literal["reml", "ml"] | None = ...) -> LikelihoodFit: ...
     @overload
     def fit(self, method: Literal["variogram"], **options: Any) -> VariogramFit: ...
     @overload
     def fit(self, method: str, **options: Any) -> Fit: ...
-    def fit(self, method: str = "reml", **options: Any) -> Fit:
+    def fit(self, method: str | None = None, **options: Any) -> Fit:
         """Estimate the parameters by ``"reml"``, ``"ml"`` or ``"variogram"``. Priors are not used.
 
+        The default is REML, or with a family ML, which maximises Laplace's approximation.
         A variogram fit takes the binning options of ``variogram`` and those of its ``fit``.
         """
         require_float64()
-        method = str(method).lower()
-        check_choice("method", method, ("reml", "ml", "variogram"))
+        methods = self._problem.methods
+        method = methods[0] if method is None else str(method).lower()
+        check_choice(
+            "method" if self._problem.is_gaussian else "For these data, method", method, methods
+        )
         allowed = self._binning + _FITTING if method == "variogram" else ()
         if unknown := [name for name in options if name not in allowed]:
             takes = f"takes {listing(allowed, 20)}" if allowed else "takes no options"
@@ -142,11 +184,19 @@ class Model:
 
     def _result_types(self) -> tuple[type, type]:
         """The classes of a likelihood fit and of a posterior."""
+        if isinstance(self._problem, GeneralisedProblem):
+            return GeneralisedFit, GeneralisedPosterior
+        if isinstance(self._problem, CensoredProblem):
+            return CensoredFit, CensoredPosterior
         return LikelihoodFit, Posterior
 
     def variogram(self, **options: Any) -> Variogram:
-        """The empirical variogram of this model's residuals, with the options of ``variogram``."""
-        return Variogram.of(self._problem, **options)
+        """The empirical variogram of this model's residuals, with the options of ``variogram``.
+
+        With a family, that is of each site's empirical logit or log. Its ``envelope()`` then tests
+        for spatial correlation that the trend leaves.
+        """
+        return Variogram.of(self._problem.working, **options)
 
     def sample(
         self,
@@ -173,8 +223,16 @@ class Model:
 
     def sample_prior(self, *, draws: int = 200, seed: Seed = None) -> PriorPredictive:
         """Parameters drawn from their priors, and a data set drawn under each."""
-        return PriorPredictive(self._problem, draws, seed)
+        return PriorPredictive(self._gaussian("sample_prior"), draws, seed)
 
     def log_density(self) -> LogDensity:
         """The log posterior as a JAX function, for other samplers and optimisers."""
-        return LogDensity(self._problem)
+        return LogDensity(self._gaussian("log_density"))
+
+    def _gaussian(self, method: str) -> Problem:
+        if not self._problem.is_gaussian:
+            raise ModelError(
+                f"{method}() is for Gaussian data without censoring. For a model of your own, use "
+                "mbgeo.field_distribution()."
+            )
+        return self._problem

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from mbgeo.data.coordinates import Coords
+from mbgeo.data.covariates import Rasters
+from mbgeo.data.crs import CrsLike
 from mbgeo.data.stacked import Stacked
 from mbgeo.errors import ModelError
 from mbgeo.families import boxcox
@@ -58,7 +60,8 @@ class MultiModel(Model):
         noise: Mapping[str, Hashable] | Hashable | None = None,
         transform: str | BoxCox | None = None,
         standardised: bool = False,
-        crs: str | None = None,
+        crs: CrsLike = None,
+        covariates: Rasters = None,
         approximation: Approximation = "auto",
         context: Mapping[str, Any] | None = None,
     ) -> None:
@@ -76,7 +79,9 @@ class MultiModel(Model):
                 "its own way, do so on the left side of its formula."
             )
         noises = per_variable("noise", noise, names)
-        stacked = Stacked.stack(formulas, data, noises, coords=coords, crs=crs, context=context)
+        stacked = Stacked.stack(
+            formulas, data, noises, coords=coords, crs=crs, covariates=covariates, context=context
+        )
         if mean is not None:
             if coefficients is not None or standardised:
                 raise ModelError("mean= goes with neither coefficients= nor standardised=.")

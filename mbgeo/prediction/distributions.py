@@ -8,7 +8,7 @@ from scipy.special import logsumexp, ndtr, ndtri, softmax
 
 from mbgeo.arrays import Array, Floats
 from mbgeo.errors import NumericalError
-from mbgeo.families import boxcox
+from mbgeo.families import boxcox, truncated
 
 # A back-transformed moment is taken with the values past this upper tail probability lowered to
 # that quantile. Cutting a hundred times deeper must not change it by more than 1%.
@@ -38,6 +38,7 @@ class Mixture:
     deviations: Floats
     exponents: Floats | None = None
     log_pivot: float = 0.0
+    dispersions: Floats | None = None  # of a family, by component
 
     def take(self, targets: Array) -> "Mixture":
         weights = self.weights if self.weights.shape[1] == 1 else self.weights[:, targets]
@@ -86,6 +87,14 @@ class Mixture:
         with np.errstate(over="ignore"):
             density = log_rate - (scores**2 + np.log(2 * np.pi)) / 2
         return density if self.exponents is None else density - working
+
+    def component_log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
+        """The log probability between two limits, or the log density where they are equal."""
+        with np.errstate(all="ignore"):
+            ends = [self._scores(self._working(end))[0] for end in (lower, upper)]
+            ends[0] = np.where(lower > (-np.inf if self.exponents is None else 0), ends[0], -np.inf)
+            mass = truncated.log_mass(ends[0], np.where(np.isinf(upper), np.inf, ends[1]))
+            return np.where(lower == upper, self.component_log_density(lower), mass)
 
     def log_density(self, values: Floats) -> Floats:
         return logsumexp(self.component_log_density(values), b=self.weights, axis=0)

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from mbgeo.arrays import Array, Floats, Ints, chunks
@@ -34,16 +35,15 @@ class Targets(NamedTuple):
     noise: Floats | None  # known error variances; None leaves out the nugget too
     support: Floats | None = None  # offsets to average over
     own: Ints | None = None  # for each target, its own row and any more to leave out, or -1
+    trials: Floats | None = None
 
     @property
     def size(self) -> int:
         return len(self.offset)
 
     def take(self, rows: Array) -> "Targets":
-        noise = None if self.noise is None else self.noise[rows]
-        own = None if self.own is None else self.own[rows]
-        located = self.locations.take(rows), self.design[rows], self.offset[rows]
-        return Targets(*located, noise, self.support, own)
+        taken = jax.tree.map(lambda array: array[rows], self._replace(support=None))
+        return taken._replace(support=self.support)
 
     def error_variance(self, process: Process) -> Floats | float:
         if self.noise is None:
@@ -99,6 +99,9 @@ class Kriger:
     prior_rows: Floats
     neighbourhood: Neighbourhood
     local_trend: bool
+    # For data that are not Gaussian: what stands in for them, given a parameter vector that may
+    # follow latent values. It returns the parameters alone too.
+    stand_in: Callable[[Floats], tuple[Solver, Response, Floats, Floats]] | None = None
     _last: dict[bytes, Any] = field(default_factory=dict)
 
     def threads(self) -> AbstractContextManager[Any]:
@@ -112,14 +115,21 @@ class Kriger:
         order = quick_tree(np.column_stack(targets.locations.axes)).indices
         return [order[rows] for rows in runs]
 
-    def at(self, values: Floats) -> Callable[[Targets], tuple[Floats, Floats]]:
+    def given(self, state: Floats) -> tuple["Kriger", Floats]:
+        """The kriging of Gaussian data in this state, and its parameter vector."""
+        if self.stand_in is None:
+            return self, state
+        *gaussian, values = self.stand_in(state)
+        return Kriger(*gaussian, self.neighbourhood, self.local_trend), values  # type: ignore[call-arg, arg-type]
+
+    def at(self, state: Floats) -> Callable[[Targets], tuple[Floats, Floats]]:
         """Factorise for a parameter vector, unless it was the last; the result gives moments."""
-        if (predict := self._last.get(key := values.tobytes())) is None:
+        if (found := self._last.get(key := state.tobytes())) is None:
             self._last.clear()
-            predict = self._last[key] = self.of_columns(
-                values, self.response.columns(values), self.prior_rows
-            )
-        process = self.solver.process(values.tolist())
+            kriger, values = self.given(state)
+            predict = kriger.of_columns(values, kriger.response.columns(values), kriger.prior_rows)
+            found = self._last[key] = predict, self.solver.process(values.tolist())
+        predict, process = found
 
         def moments(targets: Targets) -> tuple[Floats, Floats]:
             means, variance = predict(targets)

@@ -82,6 +82,7 @@ def conditional(
     An unconditional draw is corrected by kriging its difference from the data. Kriging estimates
     the trend afresh for each, so the trend's uncertainty is in the draws.
     """
+    kriger, values = kriger.given(values)
     solver, response, numbers = kriger.solver, kriger.response, process.at(values)
     sites = solver.sites.take(np.s_[: solver.count])
     everywhere = sites.without_errors().joined(targets.locations.without_errors())
@@ -89,6 +90,11 @@ def conditional(
     measured_at, noise = sites, solver.noise[: solver.count]
     if targets.noise is not None:
         measured_at, noise = sites.joined(targets.locations), np.r_[noise, targets.noise]
+    # The data are the same for all draws, or each has its own.
+    priors, beliefs = np.hsplit(kriger.prior_rows, [response.rank])
+    data, beliefs = (
+        np.broadcast_to(a, (len(a), count)) for a in (response.latent(values), beliefs)
+    )
     draws = np.empty((count, targets.size))
     for rows in chunks(count, int(np.clip(_BATCH_VALUES // (sites.size + targets.size), 1, 1024))):
         batch = rows.stop - rows.start
@@ -99,12 +105,9 @@ def conditional(
                 (len(noise), batch)
             )
         measured, field = np.split(drawn, [sites.size])
-        columns = np.column_stack(
-            [response.design, response.latent(values) - pad(measured, solver.size, 0)]
-        )
-        priors = kriger.prior_rows
-        wanted = priors[:, -1:] + rng.standard_normal((len(priors), batch))
-        kriged = kriger.of_columns(values, columns, np.column_stack([priors[:, :-1], wanted]))
+        columns = np.column_stack([response.design, data[:, rows] - pad(measured, solver.size, 0)])
+        wanted = beliefs[:, rows] + rng.standard_normal((len(priors), batch))
+        kriged = kriger.of_columns(values, columns, np.column_stack([priors, wanted]))
         correction, variance = kriged(targets)
         field += correction
         draws[rows] = np.where(np.isnan(variance), np.nan, field.T + targets.offset)

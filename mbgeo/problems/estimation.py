@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mbgeo.errors import NumericalError
 from mbgeo.inference.likelihood import Likelihood
 from mbgeo.inference.maximum import Estimates, maximise, refine, survey
 from mbgeo.problems.jitter import is_regular
@@ -12,25 +13,30 @@ from mbgeo.progress import progress
 from mbgeo.solvers.base import JITTER, Solver
 
 
-def estimate(problem: Problem, restricted: bool) -> tuple[Estimates, Solver]:
+def estimate(problem: Problem, restricted: bool, priors: bool = False) -> tuple[Estimates, Solver]:
     """The maximum, and its solver: with jitter only if the maximum cannot be had without."""
-    solver = problem.solver()
-    with solver.threads(), progress("Fitting"):
-        found, solver = _with_own_neighbours(problem, solver, restricted)
+    likelihood = problem.likelihood(problem.solver(), restricted=restricted, priors=priors)
+    with likelihood.solver.threads(), progress("Fitting"):
+        found, solver = _with_own_neighbours(problem, likelihood)
         finite = np.isfinite(found.objective[0])
-        if finite and found.converged[0] and is_regular(problem, solver, found.values[0]):
+        if not finite and not problem.is_gaussian:
+            raise NumericalError(
+                "The approximation to the likelihood could not be computed at any start. Try a "
+                "rougher kernel, or a nugget."
+            )
+        settled = found.converged[0] or not problem.is_gaussian
+        if finite and settled and is_regular(problem, solver, found.values[0]):
             return found, solver
-        again, steadied = _with_own_neighbours(problem, replace(solver, jitter=JITTER), restricted)
+        steadier = replace(likelihood, solver=replace(solver, jitter=JITTER))
+        again, steadied = _with_own_neighbours(problem, steadier)
         if finite and not again.converged[0] and is_regular(problem, solver, again.values[0]):
             return found, solver  # jitter was not the cure
         return again, steadied
 
 
-def _with_own_neighbours(
-    problem: Problem, solver: Solver, restricted: bool
-) -> tuple[Estimates, Solver]:
+def _with_own_neighbours(problem: Problem, likelihood: Likelihood) -> tuple[Estimates, Solver]:
     """An approximation should choose its neighbours by the anisotropy that is being estimated."""
-    likelihood = Likelihood(problem.process, solver, problem.response, restricted)
+    solver = likelihood.solver
     if not problem.is_exact and problem.process.estimates_anisotropy:
         rough = survey(likelihood, problem.space)
         if np.isfinite(rough).all():

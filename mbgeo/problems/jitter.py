@@ -12,6 +12,8 @@ from mbgeo.solvers.base import JITTER, SINGULAR, Solver, residual_weights
 def is_regular(problem: Problem, solver: Solver, values: Floats) -> bool:
     """Whether float64 can solve with this covariance."""
     process = problem.process
+    if process.site_effect:  # pseudo-data always have noise
+        return True
     noise = min(process.at(values).nuggets) + problem.dataset.rows.noise.min()
     known_valid = not any(isinstance(term, Custom) for term in process.terms())
     if known_valid and noise > 1e3 * SINGULAR * values[process.is_variance].sum():

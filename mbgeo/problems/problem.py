@@ -1,29 +1,32 @@
 """The arrays, parameters and scales of one model on one data set."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Flags, Floats, bucket, pad, require_float64
+from mbgeo.data.auxiliary import GROUPS, SAMPLE, TRIALS
 from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.data.formula import Design
-from mbgeo.data.stacked import SAMPLE
 from mbgeo.data.trend import Trend
 from mbgeo.errors import DataError, ModelError
 from mbgeo.families import boxcox
 from mbgeo.families.boxcox import BoxCox
 from mbgeo.families.response import Response
+from mbgeo.inference.likelihood import Likelihood
 from mbgeo.inference.scales import Scales, distances, typical_values
 from mbgeo.inference.space import Space
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.kernels.process import Process
+from mbgeo.prediction.distributions import Mixture
 from mbgeo.prediction.kriging import Targets
+from mbgeo.problems.groups import require_estimable_groups
 from mbgeo.problems.specification import (
     boxcox_exponent,
     by_stratum,
@@ -33,6 +36,7 @@ from mbgeo.problems.specification import (
 )
 from mbgeo.solvers.base import Solver
 from mbgeo.solvers.choice import Approximation, make_solver, require_exact_size, resolve
+from mbgeo.validation.scores import pointwise
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,9 @@ class Problem:
     # Simulated data are searched on the original's scales, so that no replicate affects another.
     original_space: Space | None = None
 
+    is_gaussian: ClassVar[bool] = True
+    methods: ClassVar[tuple[str, ...]] = ("reml", "ml", "variogram")  # the default first
+
     @classmethod
     def of(
         cls,
@@ -58,9 +65,17 @@ class Problem:
         coefficients: Any = None,
         transform: str | BoxCox | None = None,
         approximation: Approximation = "auto",
+        groups: Sequence[Parameter] = (),
     ) -> "Problem":
         require_float64()
         dataset = without_copies(dataset, nugget)
+        trend = cls._trend(dataset, mean, coefficients)
+        process = specify(dataset, kernel, nugget, boxcox_exponent(transform), groups)
+        options = {"kernel": kernel, "nugget": nugget}
+        return cls(dataset, process, trend, options, approximation)._checked()
+
+    @staticmethod
+    def _trend(dataset: Dataset, mean: Any, coefficients: Any) -> Trend:
         if mean is not None:
             if coefficients is not None or dataset.formula.names != ["Intercept"]:
                 raise ModelError(
@@ -69,16 +84,19 @@ class Problem:
             coefficients = dict(
                 zip(dataset.coefficient_names, by_stratum(dataset, "mean", mean), strict=True)
             )
-        trend = Trend.of(dataset.rows.design, dataset.coefficient_names, coefficients)
-        process = specify(dataset, kernel, nugget, boxcox_exponent(transform))
-        options = {"kernel": kernel, "nugget": nugget}
-        return cls(dataset, process, trend, options, approximation)._checked()
+        return Trend.of(dataset.rows.design, dataset.coefficient_names, coefficients)
 
     def with_kernel(self, kernel: Kernel | None, nugget: Parameter) -> "Problem":
         """This problem with another kernel or nugget; ``None`` keeps the present one."""
         given = {"kernel": kernel, "nugget": nugget}
         options = self.options | {name: value for name, value in given.items() if value is not None}
-        process = specify(self.dataset, options["kernel"], options["nugget"], self.process.boxcox)
+        process = specify(
+            self.dataset,
+            options["kernel"],
+            options["nugget"],
+            self.process.boxcox,
+            self.process.groups,
+        )
         return replace(self, process=process, options=options)._checked()
 
     def subset(self, rows: Flags) -> tuple["Problem", Flags]:
@@ -125,9 +143,14 @@ class Problem:
                 f"Sites repeat in {rows.describe(repeated)}, which a nugget of 0 cannot explain. "
                 "Estimate the nugget, or average those rows."
             )
+        return self._solvable()
+
+    def _solvable(self) -> "Problem":
         if self.is_exact:
-            require_exact_size(self.dataset.count)
-        if process.free:
+            require_exact_size(self.size)
+        if self.process.groups:
+            require_estimable_groups(self.process, self.sites, exact=self.is_exact)
+        if self.process.free:
             self.require_estimable()
         return self
 
@@ -165,8 +188,13 @@ class Problem:
         return self.dataset.formula.response_name
 
     @property
+    def size(self) -> int:
+        """The number of rows that a solver sees."""
+        return self.dataset.count
+
+    @property
     def is_exact(self) -> bool:
-        return resolve(self.approximation, self.dataset.count) is None
+        return resolve(self.approximation, self.size) is None
 
     @property
     def has_free_exponent(self) -> bool:
@@ -183,11 +211,17 @@ class Problem:
 
     def locate(self, rows: Rows) -> Locations:
         points = self.dataset.coordinates.embed(rows.coordinates)
-        return Locations.of(points - self._origin, rows.stratum, sample=rows.inputs.get(SAMPLE))
+        groups = tuple(rows.extras[GROUPS].T) if GROUPS in rows.extras else None
+        labels = {"sample": rows.extras.get(SAMPLE), "groups": groups}
+        return Locations.of(points - self._origin, rows.stratum, **labels)
 
     @cached_property
     def sites(self) -> Locations:
         return self.locate(self.dataset.rows)
+
+    @property
+    def noise(self) -> Floats:
+        return self.dataset.rows.noise
 
     @cached_property
     def _centred(self) -> tuple[Response, Floats]:
@@ -240,7 +274,9 @@ class Problem:
                 raise ModelError("An unbounded variogram has no field apart from the mean.")
             basis, offset = np.zeros_like(basis), np.zeros_like(offset)
         if target == "observation":
-            return Targets(self.locate(rows), basis, offset, rows.noise)
+            return Targets(
+                self.locate(rows), basis, offset, rows.noise, trials=rows.extras.get(TRIALS)
+            )
         return Targets(self.locate(rows).without_errors(), basis, offset, None)
 
     def left_out_targets(self) -> Targets:
@@ -283,7 +319,25 @@ class Problem:
         return make_solver(
             self.process,
             self.sites,
-            self.dataset.rows.noise,
+            self.noise,
             self.approximation,
             self.space.neutral if values is None else values,
         )
+
+    # What a problem whose data are not plainly Gaussian does in its own way.
+
+    def likelihood(self, solver: Solver, *, restricted: bool, priors: bool = False) -> Likelihood:
+        """With ``priors``, any approximation heeds those on the coefficients."""
+        return Likelihood(self.process, solver, self.response, restricted)
+
+    @property
+    def working(self) -> "Problem":
+        """The Gaussian data to take a variogram of."""
+        return self
+
+    def log_density(self, predicted: Mixture, rows: Rows) -> Floats:
+        """That of the rows' observations, under each component of their prediction."""
+        return predicted.component_log_density(rows.response)
+
+    def scores(self, predicted: Mixture, rows: Rows, level: float) -> dict[str, Floats]:
+        return pointwise(predicted, rows.response, level)

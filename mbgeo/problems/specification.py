@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Flags, Floats
+from mbgeo.data.auxiliary import LIMITS, SAMPLE
 from mbgeo.data.dataset import Dataset
 from mbgeo.data.stacked import Stacked
 from mbgeo.data.tables import level_name
@@ -28,7 +29,9 @@ def boxcox_exponent(transform: str | BoxCox | None) -> Parameter:
     return BoxCox(0 if transform == "log" else None).exponent
 
 
-def specify(dataset: Dataset, kernel: Any, nugget: Any, exponent: Parameter) -> Process:
+def specify(
+    dataset: Dataset, kernel: Any, nugget: Any, exponent: Parameter, groups: Any
+) -> Process:
     if isinstance(dataset, Stacked):
         given = as_coregionalization(kernel)
         shared = dataset.coordinates.admit(given.kernel)  # type: ignore[arg-type]
@@ -44,6 +47,8 @@ def specify(dataset: Dataset, kernel: Any, nugget: Any, exponent: Parameter) -> 
         nuggets.append(NUGGET.check("nugget", its_nugget))
     return Process(
         kernels=tuple(kernels),
+        groups=tuple(NUGGET.check("The variance of a group", each) for each in groups),
+        group_names=tuple(str(group.column) for group in dataset.auxiliary.groups),
         nuggets=tuple(nuggets),
         boxcox=exponent,
         strata=dataset.stratum_names,
@@ -82,9 +87,18 @@ def without_copies(dataset: Dataset, nugget: Any) -> Dataset:
     )
     if all(isinstance(each, numbers.Real) for each in settings):
         return dataset
-    if not (repeated := repeated_sites(dataset, rows.noise == 0)).any():
+    measured = np.equal(*rows.extras[LIMITS].T) if LIMITS in rows.extras else True
+    if not (repeated := repeated_sites(dataset, (rows.noise == 0) & measured)).any():
         return dataset
-    whole = np.c_[_site_keys(dataset), rows.response, rows.design.matrix, rows.noise]
+    whole = np.column_stack(
+        [
+            _site_keys(dataset),
+            rows.response,
+            rows.design.matrix,
+            rows.noise,
+            *(v for k, v in rows.extras.items() if k != SAMPLE),
+        ]
+    )
     copies = repeated & pd.DataFrame(whole).duplicated().to_numpy()
     if repeated_sites(dataset, repeated & ~copies).any():
         return dataset

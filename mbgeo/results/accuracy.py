@@ -8,9 +8,9 @@ import numpy as np
 from mbgeo.arrays import Floats, spread
 from mbgeo.data import tables
 from mbgeo.inference import search
-from mbgeo.inference.likelihood import Likelihood, Regression, moments
+from mbgeo.inference.likelihood import Regression, moments
 from mbgeo.inference.optimiser import regularised
-from mbgeo.prediction.kriging import Targets
+from mbgeo.prediction.kriging import Kriger, Targets
 from mbgeo.results.report import Report, Reported
 from mbgeo.solvers.base import Solver
 from mbgeo.solvers.choice import Vecchia, resolve
@@ -63,20 +63,20 @@ class Accuracy(Reported):
 
 def check(result: "Result", new: tables.Table | None) -> Accuracy:
     problem, values = result._problem, result._values
-    if (present := resolve(problem.approximation, problem.dataset.count)) is None:
+    if (present := resolve(problem.approximation, problem.size)) is None:
         return Accuracy(None)
-    finer = replace(problem, approximation=Vecchia(2 * present.neighbors)).solver(values)
-    solvers = result._solver, replace(finer, jitter=result._solver.jitter)
-    probes, kriger = _probes(result, new), result._kriger()
+    doubled = replace(problem, approximation=Vecchia(2 * present.neighbors))
+    krigers, probes = (result._kriger(), result._kriger(part=doubled)), _probes(result, new)
+    solvers = krigers[0].solver, (finer := krigers[1].solver)
     with finer.threads():
         (mean, variance), (finer_mean, finer_variance) = (
-            replace(kriger, solver=solver, _last={}).at(values)(probes) for solver in solvers
+            kriger.at(values)(probes) for kriger in krigers
         )
         change = np.maximum(
             np.abs(finer_mean - mean), np.abs(np.sqrt(finer_variance) - np.sqrt(variance))
         )
         change /= np.sqrt(np.maximum(variance, 1e-8 * variance.max()))
-        shifts = _parameter_shift(result, solvers), _coefficient_shift(result, solvers)
+        shifts = _parameter_shift(result, solvers), _coefficient_shift(result, krigers)
     return Accuracy(present.neighbors, *shifts, float(np.quantile(change, 0.95)))
 
 
@@ -101,13 +101,17 @@ def _parameter_shift(result: "Result", solvers: tuple[Solver, Solver]) -> float:
         return 0.0
     points = space.point(result._values[None])
     for solver in solvers:
-        likelihood = Likelihood(problem.process, solver, problem.response, result.method != "ML")
+        likelihood = problem.likelihood(solver, restricted=result.method != "ML").profiling(False)
         start, found = points, search.descend(likelihood, space, points, np.zeros(1, dtype=np.intp))
         points = found.point
     return _size((points - start)[0], np.linalg.inv(regularised(found.curvature[0])))
 
 
-def _coefficient_shift(result: "Result", solvers: tuple[Solver, Solver]) -> float:
-    grams = (moments(solver, result._problem.response, result._values).gram for solver in solvers)
+def _coefficient_shift(result: "Result", krigers: tuple[Kriger, Kriger]) -> float:
+    gaussians = [kriger.given(result._values)[0] for kriger in krigers]
+    grams = (
+        moments(k.solver, k.response, result._values).gram + k.prior_rows.T @ k.prior_rows
+        for k in gaussians
+    )
     present, finer = (Regression.of(gram[:-1], gram[-1, -1:]) for gram in grams)
     return _size((finer.coefficients - present.coefficients)[:, 0], finer.covariance)

@@ -1,6 +1,6 @@
 """What fits and posteriors share: they predict, simulate and validate in the same way."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from mbgeo.arrays import Floats, Seed, require_float64
+from mbgeo.arrays import Floats, Ints, Seed, require_float64
 from mbgeo.data import tables
 from mbgeo.data.dataset import Rows
 from mbgeo.errors import check_choice, warn
 from mbgeo.families import boxcox
-from mbgeo.inference.likelihood import Likelihood
+from mbgeo.inference.collapsed import Collapsed
 from mbgeo.inference.scales import reaches
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.locations import Locations, unit_vector
@@ -24,7 +24,7 @@ from mbgeo.prediction.kriging import Kriger, Targets
 from mbgeo.prediction.selection import Mix
 from mbgeo.problems import jitter
 from mbgeo.problems.problem import Problem
-from mbgeo.results import accuracy, cross_validation, mapping, tiles
+from mbgeo.results import accuracy, cross_validation, groups, mapping, tiles
 from mbgeo.results.mapping import Kriging
 from mbgeo.results.mixtures import Mixtures
 from mbgeo.results.prediction import Prediction
@@ -85,6 +85,10 @@ class Result(Reported):
         return pd.Series(
             {process.names[i]: self._values[i] * reach for i, reach in found}, dtype=float
         )
+
+    def group_effects(self, name: Hashable | None = None) -> pd.DataFrame:
+        """The ``mean`` and ``std`` of each level's random intercept, on the Gaussian scale."""
+        return groups.effects(self, name)
 
     def semivariance(
         self, distance: ArrayLike, direction: float | str = 0.0, stratum: Any = None
@@ -206,8 +210,9 @@ class Result(Reported):
         """At most ``count`` parameter vectors that stand for the estimate's uncertainty."""
         return self._values[None]
 
-    def _random_sets(self, count: int, rng: np.random.Generator) -> Floats:
-        return self._values[None]
+    def _states(self, draws: int, most: int, rng: np.random.Generator) -> list[tuple[Floats, Ints]]:
+        """At most ``most`` parameter vectors for joint draws, and which draws each is for."""
+        return [(self._values, np.arange(draws))]
 
     def _prior_rows(self, problem: Problem) -> Floats:
         """The priors on coefficients that this result heeds."""
@@ -220,7 +225,21 @@ class Result(Reported):
     def _empirical(self) -> "Variogram":
         from mbgeo.results.variogram import Variogram
 
-        return Variogram.of(self._problem.at_exponent(float(self._values[-1])))
+        return Variogram.of(self._shown)
+
+    @property
+    def _shown(self) -> Problem:
+        """The Gaussian data whose variogram this result's can be compared with."""
+        return self._problem.at_exponent(float(self._values[-1]))
+
+    def _sampling_variance(self, sets: Floats) -> Floats | float:
+        """What those data have on top of the model's variogram and their own known noise."""
+        return 0.0
+
+    def _log_marginal(self, problem: Problem, solver: Solver, sets: Floats) -> Floats:
+        """The log-likelihood of each parameter vector, with the coefficients integrated out."""
+        collapsed = Collapsed(solver, problem.response, problem.prior_rows, problem.process.free)
+        return collapsed.log_density(sets, collapsed.digests(sets))
 
     # What they share.
 
@@ -255,7 +274,7 @@ class Result(Reported):
         )
         # Without a mean to return to, only a local trend makes sense.
         local = kriging.trend == "local" or problem.process.is_intrinsic
-        all_local = neighbourhood and (local or not problem.response.rank)
+        all_local = neighbourhood and problem.is_gaussian and (local or not problem.response.rank)
         if all_local and min(problem.process.at(self._values).nuggets) > 0:
             solver = Solver.of(problem.process, problem.sites, problem.dataset.rows.noise)
         elif part is None:
@@ -305,7 +324,7 @@ class Result(Reported):
         problem = self._problem
         if problem.process.is_intrinsic:
             return np.nan
-        likelihood = Likelihood(problem.process, self._solver, problem.response, restricted=False)
+        likelihood = problem.likelihood(self._solver, restricted=False)
         return -float(likelihood.scan(self._values[None])[0][0, 0])
 
     def _series(self, values: Floats) -> pd.Series:
@@ -329,6 +348,8 @@ class Result(Reported):
             facts["Transform"] = "log" if problem.process.boxcox == 0 else "Box-Cox"
         if dataset.coordinates.geographic:
             facts["Distances"] = "chords, in km"
+        elif dataset.coordinates.crs.unit:
+            facts["Distances"] = f"in {dataset.coordinates.crs.unit}"
         if len(ranges := self.practical_range):
             facts["Practical range"] = ", ".join(map(number, ranges))
         return facts

@@ -98,11 +98,11 @@ class TransformedBlocks:
     def _draw(
         self, values: Floats, points: Targets, count: int, rng: np.random.Generator
     ) -> Floats:
-        process = self.problem.process
+        process, (kriger, values) = self.problem.process, self.kriger.given(values)
         values = process.without_microscale(values)
         signal = points._replace(noise=None)
         latent = simulation.conditional(
-            self.kriger, process, values, signal, count, rng, self.problem.approximation
+            kriger, process, values, signal, count, rng, self.problem.approximation
         )
         noise = np.sqrt(points.error_variance(process.at(values)))
         measured = Mixture(

@@ -8,17 +8,17 @@ import numpy as np
 
 from mbgeo.arrays import Floats, Ints, Seed
 from mbgeo.data import tables
+from mbgeo.data.auxiliary import SAMPLE
 from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.errors import check_between, quietly, warn
-from mbgeo.inference.collapsed import Collapsed
 from mbgeo.parallel import on_cluster
 from mbgeo.prediction.distributions import Mixture
+from mbgeo.prediction.kriging import Targets
 from mbgeo.problems.problem import Problem
 from mbgeo.results.mapping import Kriging
 from mbgeo.results.validation import Validation
 from mbgeo.solvers.base import Solver
 from mbgeo.validation import folds as folding
-from mbgeo.validation.scores import pointwise
 
 if TYPE_CHECKING:
     from mbgeo.results.base import Result
@@ -33,7 +33,7 @@ def hold_out(result: "Result", test: tables.Table, level: float, kriging: Krigin
     problem = result._problem
     rows = problem.dataset.read_observed(tables.as_frame(test))
     problem.require_transformable(rows)
-    scored = pointwise(result._predictive(rows, kriging), rows.response, level)
+    scored = problem.scores(result._predictive(rows, kriging), rows, level)
     parts = [(np.arange(len(rows.response)), scored)]
     return Validation.of(parts, rows, problem.dataset, "hold-out", level)
 
@@ -53,7 +53,12 @@ class Validator:
             predicted, scheme = self.leave_one_out(), "leave-one-out"
         else:
             splits, scheme = folding.split(
-                folds, dataset.points, dataset.rows.index, dataset.rows.kept, seed
+                folds,
+                dataset.points,
+                dataset.rows.index,
+                dataset.rows.kept,
+                seed,
+                dataset.rows.extras.get(SAMPLE),
             )
             predicted = self.in_folds(splits, client)
         return self.scored(predicted, dataset, scheme, level)
@@ -61,8 +66,9 @@ class Validator:
     def scored(
         self, predicted: Predicted, dataset: Dataset, scheme: str, level: float
     ) -> Validation:
+        problem, everyone = self.result._problem, np.arange(dataset.count)
         parts = [
-            (test, pointwise(mixture, dataset.rows.response[test], level))
+            (test, problem.scores(mixture, dataset.rows.take(np.isin(everyone, test)), level))
             for test, mixture in predicted
         ]
         scheme += ", refitted" * self.refit
@@ -81,21 +87,42 @@ class Validator:
         """Rows with the same label in ``together`` are left out at once."""
         result, problem = self.result, self.result._problem
         everyone = np.arange(problem.dataset.count)
-        own = everyone[:, None] if together is None else folding.companions(together)
-        targets = problem.left_out_targets()._replace(own=own)
+        targets = problem.left_out_targets()
+        if together is not None:
+            targets = targets._replace(own=folding.companions(together))
+        own: Any = targets.own
         mixture = result._mixtures(result._kriger(self.kriging), self._sets, targets).whole
         if len(self._sets) == 1:
             return [(everyone, mixture)]
+        if problem.size < len(everyone):  # a site's rows go together, and need its pseudo-datum
+            return [(everyone, mixture.reweighted(-self._site_densities(targets)))]
         alone = mixture
-        if together is not None or not (self.kriging.neighbors is self.kriging.radius is None):
+        if own.shape[1] > 1 or not (self.kriging.neighbors is self.kriging.radius is None):
             # By the chain rule, a set's density is that of each row given those before it.
-            later = np.where(own >= everyone[:, None], own, -1)
+            later = np.where(own >= own[:, :1], own, -1)
             alone = result._mixtures(
                 result._kriger(), self._sets, targets._replace(own=later)
             ).whole
-        density = alone.component_log_density(problem.dataset.rows.response)
+        density = problem.log_density(alone, problem.dataset.rows)[:, np.argsort(own[:, 0])]
         joint = np.sum([density[:, rows] * (rows >= 0) for rows in own.T], axis=0)
         return [(everyone, mixture.reweighted(-joint))]
+
+    def _site_densities(self, targets: Targets) -> Floats:
+        """For each row, the log density of its unit's pseudo-datum given the other sites."""
+        kriger, found = self.result._kriger(), []
+        for values in self._sets:
+            gaussian = kriger.given(values)[0]
+            unit, response = np.asarray(targets.own)[:, 0], gaussian.response
+            pooled = targets._replace(
+                design=response.design[unit],
+                offset=0 * targets.offset,
+                noise=gaussian.solver.noise[unit],
+            )
+            mean, variance = gaussian.at(values)(pooled)
+            found.append(
+                -(np.log(variance) + (response.observed[unit, 0] - mean) ** 2 / variance) / 2
+            )
+        return np.array(found)
 
     def _fold(self, split: tuple[Ints | None, Ints]) -> Mixture:
         whole = self.result._problem
@@ -125,9 +152,8 @@ class Validator:
         return self._log_marginal(self.result._problem, self.result._solver)
 
     def _log_marginal(self, problem: Problem, solver: Solver) -> Floats:
-        collapsed = Collapsed(solver, problem.response, problem.prior_rows, problem.process.free)
         with solver.threads():
-            return collapsed.log_density(self._sets, collapsed.digests(self._sets))
+            return self.result._log_marginal(problem, solver, self._sets)
 
     def _caveats(self, mixtures: list[Mixture]) -> list[str]:
         if self.refit or not self.result._problem.process.free:

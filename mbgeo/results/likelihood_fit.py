@@ -37,7 +37,7 @@ class LikelihoodFit(Fit):
         self.method, self._restricted = "REML" if restricted else "ML", restricted
         if not problem.process.free:
             super().__init__(problem, problem.space.typical)
-            if problem.dataset.count <= 2000:  # cheap enough to report a singular matrix now
+            if problem.size <= 2000:  # cheap enough to report a singular matrix now
                 self._solver  # noqa: B018
             return
         found, solver = estimate(problem, restricted)
@@ -53,9 +53,12 @@ class LikelihoodFit(Fit):
 
     def _lacks_structure(self) -> bool:
         """Whether independent errors explain the data about as well."""
-        problem, rank = self._problem, self._problem.response.rank * self._restricted
-        if not any(slot.role.kind in (Kind.VARIANCE, Kind.LENGTH) for slot in problem.space.slots):
+        if not any(s.role.kind in (Kind.VARIANCE, Kind.LENGTH) for s in self._problem.space.slots):
             return False
+        return bool(abs(self.loglik - self._loglik_without_field()) < _CHANCE_GAIN)
+
+    def _loglik_without_field(self) -> float:
+        problem, rank = self._problem, self._problem.response.rank * self._restricted
         response, rows = problem.response, problem.dataset.rows
         squares = response.residuals(self._values)[:, 0] ** 2
         stratum = np.zeros(len(squares), dtype=int) if rows.stratum is None else rows.stratum
@@ -69,7 +72,7 @@ class LikelihoodFit(Fit):
         if response.transformed:
             scale_free = self._restricted and problem.has_free_exponent
             independent += response.log_jacobian(self._values[-1], scale_free=scale_free)[0]
-        return bool(abs(self.loglik - independent) < _CHANCE_GAIN)
+        return independent
 
     def _refit(self, problem: Problem) -> "LikelihoodFit":
         return type(self)(problem, restricted=self._restricted)
@@ -81,8 +84,7 @@ class LikelihoodFit(Fit):
 
     @property
     def _likelihood(self) -> Likelihood:
-        problem = self._problem
-        return Likelihood(problem.process, self._solver, problem.response, self._restricted)
+        return self._problem.likelihood(self._solver, restricted=self._restricted)
 
     @cached_property
     def loglik(self) -> float:  # type: ignore[override]

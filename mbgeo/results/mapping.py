@@ -1,7 +1,8 @@
 """From a table of new locations to predictions or joint draws there."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,10 +10,10 @@ from numpy.typing import ArrayLike
 from mbgeo.arrays import Floats, Seed, spread
 from mbgeo.data import tables
 from mbgeo.data.dataset import Rows
-from mbgeo.data.stacked import SAMPLE
 from mbgeo.errors import check_choice, check_count, warn
 from mbgeo.families import boxcox
 from mbgeo.prediction import simulation
+from mbgeo.prediction.distributions import Mixture
 from mbgeo.prediction.kriging import Kriger, Targets
 from mbgeo.prediction.selection import Mix
 from mbgeo.progress import tracked
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from mbgeo.results.base import Result
 
 PROBES = 1024  # the rows of a table that decide how many posterior draws its map needs
-_FEWEST_SETS = 32
 
 
 class Kriging(NamedTuple):
@@ -77,10 +77,11 @@ class Mapper:
         layout = Layout.of(new, frame, problem.dataset.coordinates, rows.kept)
         if self.support is None:
             return rows, problem.targets(rows, self.target), layout
-        rows.inputs.pop(SAMPLE, None)  # a block is no measurement
+        rows = rows._replace(extras={})  # a block is no measurement
         design = problem.dataset.averaged_design(rows, self.support)
         targets = problem.targets(rows, self.target, design)
-        return rows, targets._replace(noise=None, support=self.support), layout
+        signal = targets.locations.without_errors()
+        return rows, targets._replace(locations=signal, noise=None, support=self.support), layout
 
     def sets_for(self, new: tables.Table) -> Mix:
         """The parameter vectors to mix for locations like these."""
@@ -115,7 +116,7 @@ class Mapper:
                     "empty, or too small to estimate the trend. Widen it, or keep trend='global'."
                 )
         return Prediction(
-            list(mixtures) if mixtures.is_small else mixtures,
+            self._finished(list(mixtures) if mixtures.is_small else mixtures, targets),
             layout,
             self.name,
             len(mix.sets),
@@ -132,26 +133,20 @@ class Mapper:
         check_count("draws", draws)
         simulation.require_room(draws, places)
         problem, rng = self.result._problem, np.random.default_rng(seed)
-        if draws < _FEWEST_SETS:
-            sets = self.result._random_sets(draws, rng)
-        else:  # each parameter vector costs a factorisation, so a large job shares one among draws
-            affordable = int(
-                np.clip(2e11 / (problem.dataset.count + targets.size) ** 3, _FEWEST_SETS, 500)
-            )
-            sets = self.result._some_sets(min(draws, affordable))
-        values, shuffled = np.empty((draws, targets.size)), rng.permutation(draws)
-        for k, parameters in enumerate(tracked(sets, "Simulating")):
-            own = shuffled[k :: len(sets)]
+        # Each parameter vector costs a factorisation, so a large job shares one among draws.
+        affordable = int(np.clip(2e11 / (problem.size + targets.size) ** 3, 32, 500))
+        values = np.empty((draws, targets.size))
+        for state, own in tracked(self.result._states(draws, affordable, rng), "Simulating"):
             drawn = simulation.conditional(
-                self.kriger,
-                problem.process,
-                parameters,
-                targets,
-                len(own),
-                rng,
-                problem.approximation,
+                self.kriger, problem.process, state, targets, len(own), rng, problem.approximation
             )
-            if self._is_transformed:
-                drawn = boxcox.inverse(drawn, parameters[-1], problem.response.log_pivot)
-            values[own] = drawn
+            values[own] = self._on_scale(drawn, state, targets, rng)
         return values
+
+    def _finished(self, parts: Iterable[Mixture], targets: Targets) -> Iterable[Any]:
+        return parts
+
+    def _on_scale(self, drawn: Floats, state: Floats, targets: Targets, rng: Any) -> Floats:
+        if not self._is_transformed:
+            return drawn
+        return boxcox.inverse(drawn, state[-1], self.result._problem.response.log_pivot)

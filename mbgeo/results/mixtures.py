@@ -55,4 +55,8 @@ class Mixtures:
                     advance(len(variance))
         weights = self.mix.weights[:, None]
         exponents = self.mix.sets[:, -1:] if self.transformed else None
-        return Mixture(weights, centres, deviations, exponents, self.kriger.response.log_pivot)
+        # Like an exponent, a family's dispersion is the last parameter.
+        pivot, last = self.kriger.response.log_pivot, self.mix.sets[:, -1:]
+        return Mixture(
+            weights, centres, deviations, exponents, pivot, self.kriger.stand_in and last
+        )

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Floats, Seed
 from mbgeo.data import tables
-from mbgeo.data.stacked import SAMPLE, Stacked
+from mbgeo.data.auxiliary import SAMPLE
+from mbgeo.data.stacked import Stacked
 from mbgeo.errors import ModelError, check_between, check_choice
 from mbgeo.kernels.coregionalization import Coregionalised, Coregionalization
 from mbgeo.kernels.locations import Locations, unit_vector
@@ -222,7 +223,7 @@ class MultiResult(Result):
         self, folds: folding.Folds, leave: str, chosen: list[int], seed: Seed
     ) -> tuple[list[Any], str]:
         """Folds of the samples, as positions among the stacked rows."""
-        stacked, sample = self._stacked, self._stacked.rows.inputs[SAMPLE]
+        stacked, sample = self._stacked, self._stacked.rows.extras[SAMPLE]
         if stacked.table is None and not isinstance(folds, str | int | folding.SpatialBlocks):
             raise ModelError("Folds by label or position need all the variables in one table.")
         index = pd.RangeIndex(sample.max() + 1) if stacked.table is None else stacked.table

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Floats, Seed, spread
+from mbgeo.arrays import Floats, Ints, Seed, spread
 from mbgeo.errors import ModelError, TooLargeError, check_between, listing, suggestion
 from mbgeo.inference import diagnostics, posterior
-from mbgeo.inference.likelihood import Likelihood
 from mbgeo.inference.nuts import Run
 from mbgeo.inference.priors import Prior
 from mbgeo.inference.space import LINEAR
@@ -42,32 +41,37 @@ class Posterior(Result):
     def __init__(self, problem: Problem, run: Run, seed: Seed, *, tabulate: bool) -> None:
         self._run, self._seed, self._tabulate = run, seed, tabulate
         if problem.process.free:
-            found, solver = estimate(problem, restricted=True)
+            found, solver = estimate(problem, restricted=True, priors=True)
             super().__init__(problem, found.values[0], solver)
         else:
             super().__init__(problem, problem.space.typical)
         self._prior = Prior.of(problem.space, self._values)
-        likelihood = Likelihood(problem.process, self._solver, problem.response, restricted=True)
         with self._solver.threads():
-            self._draws = posterior.sample(
-                likelihood,
-                problem.space,
-                self._prior,
-                problem.prior_rows,
-                self._values,
-                run,
-                np.random.default_rng(seed),
-                tabulate=tabulate,
-            )
-        self.table_error = self._draws.table_error
-        self._sampled = self._draws.values.reshape(run.chains * run.draws, -1)
+            self._adopt(self._sample(np.random.default_rng(seed)))
+        self._note(*self._problems())
+
+    def _sample(self, rng: np.random.Generator) -> posterior.Draws:
+        problem = self._problem
+        return posterior.sample(
+            problem.likelihood(self._solver, restricted=True),
+            problem.space,
+            self._prior,
+            problem.prior_rows,
+            self._values,
+            self._run,
+            rng,
+            tabulate=self._tabulate,
+        )
+
+    def _adopt(self, draws: posterior.Draws) -> None:
+        problem, self._draws, self.table_error = self._problem, draws, draws.table_error
+        self._sampled = draws.values.reshape(self._run.chains * self._run.draws, -1)
         for index in problem.process.free:
             if problem.process.slots[index].role.kind is Kind.ANGLE:
                 self._sampled[:, index] = nearest_axis(
                     self._sampled[:, index], mean_axis(self._sampled[:, index])
                 )
         self._values = np.median(self._sampled, axis=0)
-        self._note(*self._problems())
 
     def _refit(self, problem: Problem) -> "Posterior":
         return type(self)(problem, self._run, self._seed, tabulate=self._tabulate)
@@ -220,9 +224,7 @@ class Posterior(Result):
                 "The pointwise log-likelihood is too large to hold: use cross_validate()."
             )
         mixture = self._mixtures(self._kriger(), self._sampled, problem.left_out_targets()).whole
-        return mixture.component_log_density(rows.response).reshape(
-            self._run.chains, self._run.draws, -1
-        )
+        return problem.log_density(mixture, rows).reshape(self._run.chains, self._run.draws, -1)
 
     @cached_property
     def _representatives(self) -> Representatives:
@@ -234,8 +236,10 @@ class Posterior(Result):
     def _some_sets(self, count: int) -> Floats:
         return self._representatives.at_most(count)
 
-    def _random_sets(self, count: int, rng: np.random.Generator) -> Floats:
-        return rng.choice(self._sampled, count)
+    def _states(self, draws: int, most: int, rng: np.random.Generator) -> list[tuple[Floats, Ints]]:
+        sets = rng.choice(self._sampled, draws) if draws < 32 else self._some_sets(min(draws, most))
+        shuffled = rng.permutation(draws)
+        return [(values, shuffled[k :: len(sets)]) for k, values in enumerate(sets)]
 
     def _sets(self, kriger: Kriger, probes: Targets) -> Mix:
         few = probes.take(spread(probes.size, _PROBES))

@@ -179,11 +179,10 @@ class Variogram(Reported):
         return self._envelope(simulated, replicates, level, kind)
 
     def _shares_scale(self, model: Result) -> bool:
-        other = model._problem.at_exponent(float(model._values[-1]))
-        return bool(self._problem.process.boxcox == other.process.boxcox)
+        return bool(self._problem.process.boxcox == model._shown.process.boxcox)
 
     def _is_of(self, model: Result) -> bool:
-        own, other = self._problem.dataset, model._problem.dataset
+        own, other = self._problem.dataset, model._shown.dataset
         same_sites = np.array_equal(own.points, other.points)
         return (
             same_sites
@@ -238,7 +237,7 @@ class Variogram(Reported):
     def _curves(self, fit: Any, distances: Floats, row: pd.Series, sets: Floats) -> Floats:
         """A fit's curves for the panel that this row of the table lies in."""
         curves = fit._curves(sets, distances, row.get("direction", 0.0), row.get("stratum"))
-        return curves + self._problem.dataset.rows.noise.mean()
+        return curves + fit._sampling_variance(sets) + self._problem.dataset.rows.noise.mean()
 
 
 class VariogramFit(Fit):
@@ -254,6 +253,10 @@ class VariogramFit(Fit):
     def __init__(self, variogram: Variogram, weights: str) -> None:
         self.variogram, self.weights = variogram, weights
         problem, bins = variogram._problem, variogram._bins
+        if any(slot.field == "group" for slot in problem.space.slots):
+            raise ModelError(
+                "A variogram cannot estimate the variance of groups: fit by likelihood."
+            )
         if problem.process.free:
             problem.require_estimable()
         if (

@@ -44,6 +44,13 @@ class Interpolation(NamedTuple):
     gram: Array
 
 
+class Inverse(NamedTuple):
+    """The diagonal of ``K⁻¹``, and a function that gives ``K⁻¹ columns`` with their moments."""
+
+    diagonal: Floats
+    solve: Callable[[Floats], tuple[Floats, Moments]]
+
+
 # Takes the targets, and the offsets to average each over or None.
 Interpolator: TypeAlias = Callable[[Locations, Floats | None], Interpolation]
 
@@ -118,6 +125,10 @@ class Solver:
         """The diagonal of ``K⁻¹``, and ``K⁻¹ columns``, for the real rows."""
         root = self.inverse_root(values)
         return column_products(root), root.T @ (root @ columns[: self.count])
+
+    def varying_noise(self, values: Floats) -> Callable[[Floats], Inverse]:
+        """The inverse under any known noise in place of this solver's. No array is padded."""
+        raise NotImplementedError
 
     def interpolator(self, values: Floats, columns: Floats) -> Interpolator:
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """The exact solver."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -19,9 +19,11 @@ from mbgeo.solvers.base import (
     SINGULAR,
     Interpolation,
     Interpolator,
+    Inverse,
     Linearisation,
     Moments,
     Solver,
+    column_products,
     residual_weights,
 )
 
@@ -135,6 +137,39 @@ class Dense(Solver):
     def inverse_root(self, values: Floats) -> Floats:
         root = linalg.inverse_factor(self.matrix(values), use_lapack=self.use_lapack)
         return np.asarray(root)[: self.count, : self.count]
+
+    def varying_noise(self, values: Floats) -> Callable[[Floats], Inverse]:
+        xp, real = np if self.use_lapack else jnp, np.s_[: self.count]
+        quiet = xp.asarray(replace(self, noise=0 * self.noise).matrix(values))[real, real]
+
+        def invert(noise: Floats) -> Inverse:
+            matrix = quiet + xp.diag(noise)
+            root = np.asarray(linalg.inverse_factor(matrix, use_lapack=self.use_lapack))
+            diagonal = column_products(root)
+            logdet = float(_logdet(1 / root.diagonal(), 1 / (diagonal * matrix.diagonal())))
+
+            def solve(columns: Floats) -> tuple[Floats, Moments]:
+                whitened = root @ columns
+                return root.T @ whitened, Moments(logdet, whitened.T @ whitened)
+
+            return Inverse(diagonal, solve)
+
+        return invert
+
+    def condition(
+        self, values: Array, noise: Array, columns: Array, rows: Any
+    ) -> tuple[Array, ...]:
+        """Traced, with further ``noise`` on as many rows as it has: ``log|K|``, ``L⁻¹ columns``,
+        and for the values at ``rows`` without it, ``L⁻¹`` of their covariance with the data, and
+        their own given the data.
+        """
+        quiet = self.matrix(values)[: len(noise), : len(noise)]
+        factor = linalg.cholesky(quiet + jnp.diag(noise))
+        columns = jnp.where(self._real[: len(noise), None], columns, 0)
+        solved = solve_triangular(factor, jnp.hstack([columns, quiet[:, rows]]), lower=True)
+        whitened, cross = jnp.split(solved, [columns.shape[1]], axis=1)
+        logdet = 2 * jnp.log(factor.diagonal()).sum()
+        return logdet, whitened, cross, quiet[rows][:, rows] - cross.T @ cross
 
     def interpolator(self, values: Floats, columns: Floats) -> Interpolator:
         root = linalg.inverse_factor(self.matrix(values), use_lapack=self.use_lapack)

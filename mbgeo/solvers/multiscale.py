@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from scipy.spatial import KDTree
 
-from mbgeo.arrays import Floats, Ints, chunks, pad
+from mbgeo.arrays import Floats, Ints, chunks, numbered, pad
 from mbgeo.errors import TooLargeError
 from mbgeo.kernels.locations import Locations
 from mbgeo.parallel import collect
@@ -67,7 +67,7 @@ class MultiscaleInterpolator:
         tree, dimension = self._trees[0], self._space.dimension
         width = 0.75 * (tree.maxes - tree.mins)[:dimension].max() or 1.0
         unit = (points[:, :dimension] - tree.mins[:dimension]) / width
-        cell = _numbered(np.column_stack([np.floor(unit), points[:, dimension:]]))
+        cell = numbered(np.column_stack([np.floor(unit), points[:, dimension:]]))
         final, waiting = np.empty(len(points), dtype=np.intp), np.arange(len(points))
         centres, settled = [], 0
         for depth in range(_DEEPEST + 1):
@@ -165,14 +165,6 @@ class MultiscaleInterpolator:
                     part.variance[:count],
                 )
         return Interpolation(fitted, variance, self.gram)
-
-
-def _numbered(rows: Floats) -> Ints:
-    """A number from 0 for each distinct row."""
-    order = np.lexsort(rows.T)
-    numbers = np.empty(len(rows), dtype=np.intp)
-    numbers[order] = np.r_[0, np.diff(rows[order], axis=0).any(axis=1).cumsum()]
-    return numbers
 
 
 def _groups(targets: Ints, cell: Ints) -> tuple[Ints, Ints]:

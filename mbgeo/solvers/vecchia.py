@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from mbgeo.arrays import Array, Floats, bucket, pad
+from mbgeo.arrays import Array, Floats, Ints, bucket, pad
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.process import Process
 from mbgeo.parallel import collect
@@ -19,13 +19,16 @@ from mbgeo.solvers import batched, linalg
 from mbgeo.solvers.base import (
     SINGULAR,
     Interpolator,
+    Inverse,
     Linearisation,
     Moments,
     Solver,
     residual_weights,
 )
+from mbgeo.solvers.local import SearchSpace
 from mbgeo.solvers.multiscale import MultiscaleInterpolator
 from mbgeo.solvers.ordering import make_blocks
+from mbgeo.solvers.smoothing import Smoother, surrounding_blocks
 
 _PILOT_SITES = 6000
 
@@ -241,10 +244,36 @@ class BlockVecchia(Solver):
         root.indices, root.has_sorted_indices = self.order[root.indices].astype(np.int32), False
         return root.tocsc()
 
+    @cached_property
+    def _surroundings(self) -> dict[str, Ints]:
+        return {}
+
+    def varying_noise(self, values: Floats) -> Callable[[Floats], Inverse]:
+        if not self._surroundings:  # chosen once, so that the likelihood stays continuous
+            points, shared = SearchSpace(self, values).sites, self.blocks.shape[-1] - self.members
+            self._surroundings["blocks"] = surrounding_blocks(points, self.members, shared)
+
+        def invert(noise: Floats) -> Inverse:
+            solver = replace(self, noise=pad(noise, self.size, 0))
+            smoother = Smoother(solver._plain, values, self._surroundings["blocks"], self.members)
+
+            def solve(columns: Floats) -> tuple[Floats, Moments]:
+                logdet, whitened = map(
+                    np.asarray, solver.whiten(values, pad(columns, self.size, 0))
+                )
+                return smoother.apply(columns), Moments(logdet, whitened.T @ whitened)
+
+            return Inverse(smoother.diagonal, solve)
+
+        return invert
+
+    @property
+    def _plain(self) -> Solver:
+        return Solver(self.structure, self.sites, self.noise, self.count, self.jitter)
+
     def interpolator(self, values: Floats, columns: Floats) -> Interpolator:
         whitened = np.asarray(self.whiten(values, columns)[1])
-        sites = Solver(self.structure, self.sites, self.noise, self.count, self.jitter)
         order = self.order[: self.count]
         return MultiscaleInterpolator(
-            sites, values, columns, whitened.T @ whitened, order, self.neighbors
+            self._plain, values, columns, whitened.T @ whitened, order, self.neighbors
         )

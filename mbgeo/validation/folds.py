@@ -56,27 +56,36 @@ def is_leave_one_out(folds: Folds) -> bool:
 
 
 def split(
-    folds: Folds, points: Floats, index: pd.Index, kept: Flags, seed: Seed
+    folds: Folds,
+    points: Floats,
+    index: pd.Index,
+    kept: Flags,
+    seed: Seed,
+    together: Ints | None = None,
 ) -> tuple[list[Any], str]:
     """The positions to train and to test on in each fold, and what to call the scheme.
 
     ``index`` is the table's, and ``kept`` marks the rows that the model uses. A fold's training
-    rows are ``None`` where they are all the others.
+    rows are ``None`` where they are all the others. Leave-one-out and random folds keep rows with
+    the same label in ``together`` in one fold.
     """
     rng, count = np.random.default_rng(seed), len(points)
+    sets = np.arange(count) if together is None else together
+    _, first, sets = np.unique(sets, return_index=True, return_inverse=True)
     if isinstance(folds, str) and folds == "spatial":
         folds = SpatialBlocks()
     if is_leave_one_out(folds):
-        labels, name = np.arange(count), "leave-one-out"
+        labels, name = sets, "leave-one-out"
     elif isinstance(folds, SpatialBlocks):
         labels, name = folds.labels(points, rng), "spatial blocks"
     elif isinstance(folds, numbers.Integral):
         check_count("folds", folds, 2)
-        if int(folds) > count:
-            raise ModelError(f"{count} rows cannot fill {folds} folds.")
-        labels, name = np.empty(count, dtype=np.intp), f"{folds}-fold"
+        if int(folds) > len(first):
+            raise ModelError(f"{len(first)} rows cannot fill {folds} folds.")
+        labels, name = np.empty(len(first), dtype=np.intp), f"{folds}-fold"
         # Dealing in the order of the coordinates makes the folds independent of the rows' order.
-        labels[np.lexsort(points.T)] = rng.permutation(count) % int(folds)
+        labels[np.lexsort(points[first].T)] = rng.permutation(len(first)) % int(folds)
+        labels = labels[sets]
     elif isinstance(folds, Iterable) and not isinstance(folds, str):
         given = list(_aligned(folds, index))
         if given and isinstance(given[0], tuple | list):

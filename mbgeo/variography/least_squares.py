@@ -83,6 +83,7 @@ class LeastSquares:
     scalable: bool
 
     profiled = False
+    has_exact_slopes = True
     tolerance = 1e-9
 
     @property

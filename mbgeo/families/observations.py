@@ -1,0 +1,88 @@
+"""Rows that are not Gaussian, or not known exactly, and Gaussian data to stand in for them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from mbgeo.arrays import Array, Floats, Ints, namespace
+from mbgeo.families import boxcox
+from mbgeo.families.generalised import Family, evaluate
+from mbgeo.families.response import Response
+
+_LEAST_WEIGHT = 1e-10
+
+
+class PseudoData(NamedTuple):
+    """Gaussian data for each of a solver's rows, and further rows that tell of the trend alone."""
+
+    columns: Floats  # the trend's, then the response's
+    noise: Floats
+    prior_rows: Floats
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Observations:
+    """Rows of a family, sorted by their ``unit``: the rows of one unit share one field value."""
+
+    family: Family = field(metadata={"static": True})
+    y: Array
+    trials: Array
+    design: Array
+    offset: Array
+    unit: Array
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.flatnonzero(np.diff(self.unit, prepend=-1))
+
+    @property
+    def units(self) -> int:
+        return len(self._starts)
+
+    def totals(self, values: Floats) -> Floats:
+        """Sums over the rows of each unit."""
+        return values if self.units == len(values) else np.add.reduceat(values, self._starts)
+
+    def predictor(self, coefficients: Array, field: Array) -> Array:
+        return self.offset + self.design @ coefficients + field[self.unit]
+
+    def derivatives(self, eta: Floats, dispersion: float, *orders: tuple[int, int]) -> Floats:
+        return evaluate(self.family, self.y, self.trials, eta, dispersion, *orders)
+
+    def pooled(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each unit's noise variance and mean trend columns, and each row's gap from them."""
+        noise = 1 / np.maximum(self.totals(weights), _LEAST_WEIGHT)
+        if self.units == len(weights):
+            return noise, self.design, np.zeros_like(self.design)
+        means = self.totals(weights[:, None] * self.design) * noise[:, None]
+        return noise, means, self.design - means[self.unit]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Limits:
+    """The censored ``rows`` of a response and their ``ends``, as logs where it has a transform."""
+
+    rows: Array
+    ends: Array  # (2, rows); an open one is infinite
+
+    def latent(self, response: Response, values: Array) -> Array:
+        """The ends on the scale of ``response.latent``."""
+        xp, ends = namespace(values, self.ends), self.ends
+        if response.transformed:
+            finite = xp.isfinite(ends)
+            bent = boxcox.forward(xp.where(finite, ends, 0), values[-1], response.log_pivot)
+            ends = xp.where(finite, bent, ends)
+        return ends - response.offset[self.rows]
+
+
+def as_rows(gram: Floats) -> Floats:
+    """Observations of variance 1 whose ``X'[X, y]`` is this."""
+    sizes, directions = np.linalg.eigh(gram[:, :-1])
+    seen = sizes > 1e-13 * max(sizes.max(initial=0), 1e-5)
+    roots, directions = np.sqrt(sizes[seen]), directions[:, seen].T
+    return np.column_stack([roots[:, None] * directions, directions @ gram[:, -1] / roots])

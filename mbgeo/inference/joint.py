@@ -1,0 +1,154 @@
+"""Sampling parameters together with latent values.
+
+The two are nearly independent under a transport, so they take turns. NUTS moves the latent
+normals, which needs no factorisation. An elliptical slice under a Student t moves the few
+parameters, which needs no derivative of one.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mbgeo.arrays import Array, Floats
+from mbgeo.errors import TooLargeError
+from mbgeo.inference import nuts
+from mbgeo.inference.latent import LatentLikelihood
+from mbgeo.inference.posterior import Draws, laplace
+from mbgeo.inference.priors import Prior
+from mbgeo.inference.space import Space
+from mbgeo.inference.transport import CensoredTransport, FieldTransport, Transport
+from mbgeo.progress import progress
+
+MAX_SAMPLED = 2000
+_DEGREES_OF_FREEDOM = 5
+_MOST_SHRINKS = 60
+
+
+def require_size(count: int) -> None:
+    if count > MAX_SAMPLED:
+        raise TooLargeError(
+            f"sample() takes up to {MAX_SAMPLED:,} sites with a family or censoring, not "
+            f"{count:,}. Use fit(), whose estimates are precise at that size."
+        )
+
+
+class _Chain(NamedTuple):
+    normals: Any  # NUTS's state
+    point: Array  # the parameters, unbounded
+    values: Array
+    log_density: Array  # of the parameters under the pseudo-data
+    factors: Any
+
+
+class _Given(NamedTuple):
+    transport: Transport
+    factors: Any
+
+    def log_density(self, point: Array) -> Array:
+        return self.transport.carry(self.factors, point)[0] - point @ point / 2
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Joint:
+    transport: Transport
+    prior: Prior
+    centre: Array
+    root: Array
+
+    def slice(self, chain: _Chain, key: Array) -> _Chain:
+        """Shrink an ellipse through the present parameters until a point on it is dense enough."""
+        here, size = jnp.linalg.solve(self.root, chain.point - self.centre), len(self.centre)
+        count = _DEGREES_OF_FREEDOM + size
+
+        def log_reference(point: Array) -> Array:
+            return -count / 2 * jnp.log1p(point @ point / _DEGREES_OF_FREEDOM)
+
+        uniforms = jax.random.uniform(key, (2 + count + size + _MOST_SHRINKS,), minval=1e-300)
+        normals = jax.scipy.special.ndtri(uniforms[2 : 2 + count + size])
+        spread = (_DEGREES_OF_FREEDOM + here @ here) / (normals[size:] @ normals[size:])
+        other, state = jnp.sqrt(spread) * normals[:size], chain.normals
+        least = chain.log_density - state.potential_energy - log_reference(here)
+        least += jnp.log(uniforms[0])
+
+        def attempt(carry: Any) -> Any:
+            tries, _, lower, upper, angle, _ = carry
+            there = here * jnp.cos(angle) + other * jnp.sin(angle)
+            point = self.centre + self.root @ there
+            values, log_prior = self.prior.transform(point)
+            density, factors = self.transport.prepare(values)
+            weight = _Given(self.transport, factors).log_density(state.z)
+            found = log_prior + density + weight - log_reference(there) > least
+            lower, upper = jnp.where(angle < 0, angle, lower), jnp.where(angle < 0, upper, angle)
+            angle = (lower + (upper - lower) * uniforms[-1 - tries]) * (tries < _MOST_SHRINKS - 2)
+            moved = _Chain(state, point, values, log_prior + density, factors)
+            return tries + 1, found | (tries + 1 == _MOST_SHRINKS), lower, upper, angle, moved
+
+        angle = 2 * np.pi * uniforms[1]
+        start = 0, jnp.array(False), angle - 2 * np.pi, angle, angle, chain
+        return jax.lax.while_loop(lambda carry: ~carry[1], attempt, start)[-1]
+
+
+@partial(jax.jit, static_argnames="warmup")
+def _advance(
+    joint: _Joint, chain: _Chain, count: int, warmup: int, accept: float
+) -> tuple[_Chain, Array]:
+    def step(chain: _Chain) -> tuple[_Chain, Array]:
+        key, rest = jax.random.split(chain.normals.rng_key)
+        chain = joint.slice(chain, key)
+        given = _Given(joint.transport, chain.factors)
+        density, slope = jax.value_and_grad(given.log_density)(chain.normals.z)
+        state = chain.normals._replace(potential_energy=-density, z_grad=-slope, rng_key=rest)
+        state = nuts.kernel(given, state.z, rest, warmup, accept, adapt_mass=False)[1](state)
+        latent = joint.transport.carry(chain.factors, state.z)[1]
+        record = jnp.concatenate([chain.point, chain.values, latent])
+        return chain._replace(normals=state), nuts.with_statistics(record, state)
+
+    size = len(chain.point) + len(chain.values) + joint.transport.dimension
+    return nuts.repeat(step, chain, count, size)
+
+
+def sample(
+    likelihood: LatentLikelihood,
+    space: Space,
+    prior: Prior,
+    near: Floats,
+    run: nuts.Run,
+    rng: np.random.Generator,
+) -> Draws:
+    """The coefficients are left for the caller to fill in."""
+    size, centre, root = len(space.free), np.empty(0), np.empty((0, 0))
+    if size:
+        centre, root = laplace(likelihood.profiling(False), prior, prior.start(space.unit))
+        near = prior.transform_all(centre[None])[0][0]
+    kind: Any = FieldTransport if likelihood.process.site_effect else CensoredTransport
+    joint = _Joint(transport := kind.of(likelihood, near), prior, centre, root)
+    shapes = jax.eval_shape(kind.prepare, transport, near)[1]
+    blank = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+    # A start has no density, so the first slice leaves it at once.
+    chains = [
+        _Chain(state, centre + root @ rng.uniform(-1.5, 1.5, size), near, np.zeros(()), blank)
+        for state in nuts.begin(transport.dimension, run, rng, adapt_mass=False)
+    ]
+    threaded = likelihood.solver.is_thread_safe
+    with progress("NUTS", run.chains * (run.warmup + run.draws)) as tick:
+        driver = nuts.Driver(run, threaded, tick)
+        chains, records = driver.proceed(partial(_advance, joint), chains, run.warmup)
+        if size:
+            joint = _refitted(joint, records[:, run.warmup // 5 :, :size].reshape(-1, size))
+        records = driver.proceed(partial(_advance, joint), chains, run.draws)[1]
+    records, statistics = nuts.split_statistics(records)
+    points, values, latent = np.split(records, [size, size + len(near)], axis=-1)
+    return Draws(points, values, np.empty(0), statistics, None, latent)
+
+
+def _refitted(joint: _Joint, points: Floats) -> _Joint:
+    """With the Student t moved from the mode towards the draws of the warm-up."""
+    share = len(points) / (len(points) + 20 * points.shape[1])
+    covariance = share * np.cov(points.T) + (1 - share) * joint.root @ joint.root.T
+    centre = share * points.mean(axis=0) + (1 - share) * joint.centre
+    return replace(joint, centre=centre, root=np.linalg.cholesky(0.85 * covariance))

@@ -1,0 +1,129 @@
+"""Likelihoods that integrate over latent values, by way of Gaussian pseudo-data."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from mbgeo.arrays import Floats, Ints, pad
+from mbgeo.errors import NumericalError
+from mbgeo.families.observations import PseudoData
+from mbgeo.families.response import Response
+from mbgeo.inference.likelihood import Likelihood, Regression
+from mbgeo.inference.optimiser import Quadratic
+from mbgeo.inference.space import Space
+from mbgeo.progress import pulse
+from mbgeo.solvers.base import Solver
+from mbgeo.solvers.choice import pilot
+from mbgeo.solvers.dense import Dense
+
+FINE = 1e-9
+_COARSE, _ROUGH = 1e-3, 3e-2
+
+
+class Solution(NamedTuple):
+    """The approximation at one parameter vector. ``state`` starts the next one."""
+
+    loglik: float
+    pseudo: PseudoData
+    regression: Regression
+    state: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class LatentLikelihood(Likelihood):
+    """Each evaluation iterates from the last, until steps are below ``accuracy``."""
+
+    prior_rows: Floats
+    accuracy: float = FINE
+    _last: dict[str, Any] = field(default_factory=dict)
+
+    def _iterate(self, values: Floats, start: Any, accuracy: float) -> Solution | None:
+        """``start`` is a state or ``None``, and so is the result where K is singular."""
+        raise NotImplementedError
+
+    def _slopes(self, values: Floats, solution: Solution) -> tuple[Floats, Floats]:
+        """The gradient of minus the log-likelihood, and its information."""
+        raise NotImplementedError
+
+    def solve(self, values: Floats, accuracy: float | None = None) -> Solution | None:
+        pulse(1)
+        start, accuracy = self._last.get("state"), accuracy or self.accuracy
+        with np.errstate(all="ignore"):
+            found = self._iterate(values, start, accuracy)
+            if found is None and start is not None:
+                found = self._iterate(values, None, accuracy)
+        if found is not None:
+            self._last["state"] = found.state
+        return found
+
+    def solution(self, values: Floats) -> Solution:
+        with self.solver.threads():
+            if (found := self.solve(values)) is None:
+                raise NumericalError(
+                    "The approximation to the likelihood does not converge at these parameters. "
+                    "Try a rougher kernel, or a nugget."
+                )
+        return found
+
+    def gaussian(self, pseudo: PseudoData) -> tuple[Solver, Response]:
+        """A solver and a response for some pseudo-data."""
+        size, rank = self.solver.size, self.response.rank
+        design, observed = np.hsplit(pad(pseudo.columns, size, 0), [rank])
+        response = Response(
+            design, observed, np.zeros(size), self.solver.count, self.response.log_pivot
+        )
+        return replace(self.solver, noise=pad(pseudo.noise, size, 0)), response
+
+    def completed(self, latent: Floats, values: Floats) -> tuple[Self, PseudoData]:
+        """The data that some draws of the latent values make, with a column for each."""
+        raise NotImplementedError
+
+    def coefficients_of(self, latent: Floats, values: Floats, rng: np.random.Generator) -> Floats:
+        """A draw of the coefficients to go with each draw of the latent values."""
+        raise NotImplementedError
+
+    def _moves(self, values: Floats, noise: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Draws of the latent values about their mean, given pseudo-data with this noise."""
+        prior = replace(self.solver, jitter=1e-9, noise=self.solver.noise + 1e-200)
+        added = noise - self.solver.noise[: len(noise)]
+        errors = np.sqrt(added)[:, None] * rng.standard_normal((len(noise), count))
+        data = prior.colour(values, rng.standard_normal(errors.shape)) + errors
+        return added[:, None] * self.solver.varying_noise(values)(noise).solve(data)[0] - errors
+
+    @property
+    def has_exact_slopes(self) -> bool:
+        return isinstance(self.solver, Dense)
+
+    def profiling(self, scalable: bool) -> Self:
+        return replace(self, accuracy=_COARSE)
+
+    def cheaper(self, space: Space) -> Self | None:
+        # Every row needs its pseudo-datum, so a sample of Vecchia's blocks will not do.
+        rough = self.has_exact_slopes and pilot(self.solver, space.process, space.neutral)
+        return replace(self, solver=rough) if rough else None
+
+    def scan(self, candidates: Floats, replicates: Ints | None = None) -> tuple[Floats, Floats]:
+        return self._each(candidates, self.accuracy if self.accuracy == FINE else _ROUGH)[:2]
+
+    def regress(
+        self, candidates: Floats, replicates: Ints | None = None
+    ) -> tuple[Floats, Floats, Regression]:
+        return self._each(candidates, self.accuracy / 10)
+
+    def _each(self, candidates: Floats, accuracy: float) -> tuple[Floats, Floats, Regression]:
+        rank = self.response.rank
+        failed = Regression.of(np.eye(rank, rank + 1), np.ones(1))
+        found = [self.solve(values, accuracy) for values in candidates]
+        value = np.array([[-one.loglik if one else np.inf] for one in found])
+        fits = zip(*(one.regression if one else failed for one in found), strict=True)
+        return value, np.ones_like(value), Regression(*map(np.array, fits))
+
+    def evaluate(self, values: Floats, replicates: Ints) -> Quadratic:
+        size, parts = len(self.process.free), []
+        for row in values:
+            if found := self.solve(row):
+                parts.append((-found.loglik, *self._slopes(row, found)))
+            else:
+                parts.append((np.nan, np.zeros(size), np.eye(size)))
+        return Quadratic(*map(np.array, zip(*parts, strict=True)))

@@ -1,0 +1,141 @@
+"""The likelihood of censored Gaussian data, by expectation propagation.
+
+A censored row gives way to a pseudo-datum, chosen so that its value gets the mean and variance
+that its limits would give it. The likelihood is stationary in the pseudo-data, so its
+derivatives are those of a Gaussian one. Unlike Laplace's method, this needs no nugget.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mbgeo.arrays import Floats, pad
+from mbgeo.families import truncated
+from mbgeo.families.observations import Limits, PseudoData
+from mbgeo.inference.latent import LatentLikelihood, Solution
+from mbgeo.inference.likelihood import LOG_2PI, Likelihood, Regression, moments
+
+_MOST_STEPS = 400
+_WEAKEST = 1e-7  # a pseudo-datum's precision, relative to that of its row given the others
+
+
+class Sites(NamedTuple):
+    """The pseudo-data of the censored rows, each as its distance from the row's finite end."""
+
+    gap: Floats
+    precision: Floats
+    # For the derivative in a Box-Cox exponent: that of the likelihood in each end.
+    pulls: Floats | None = None
+    cavity: tuple[Floats, Floats] | None = None  # the mean and the deviation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Propagation(LatentLikelihood):
+    """``response`` holds a finite end for each censored row."""
+
+    limits: Limits
+
+    def _iterate(self, values: Floats, start: Sites | None, accuracy: float) -> Solution | None:
+        response, rows, rank = self.response, self.limits.rows, self.response.rank
+        columns, invert = (
+            response.columns(values)[: response.count],
+            self.solver.varying_noise(values),
+        )
+        known, prior = self.solver.noise[: response.count], self.prior_rows.T @ self.prior_rows
+        anchors, ends = columns[rows, -1], self.limits.latent(response, values)
+        spread = values[self.process.is_variance].sum() + 1e-300
+        gap, precision = (start or Sites(np.zeros(len(rows)), np.full(len(rows), 1 / spread)))[:2]
+        share, previous = 0.9, np.inf
+        for _ in range(_MOST_STEPS):
+            columns[rows, -1], noise = anchors + gap, known.copy()
+            noise[rows] += 1 / precision
+            inverse = invert(noise)
+            solved, (logdet, gram) = inverse.solve(columns)
+            if not np.isfinite(logdet):
+                return None
+            fit = Regression.of((gram + prior)[:rank], (gram + prior)[rank, rank:])
+            pull, own = solved[rows] @ np.append(-fit.coefficients, 1), inverse.diagonal[rows]
+            if self.restricted:
+                own = own - np.vecdot(solved[rows, :rank] @ fit.covariance, solved[rows, :rank])
+            # The cavity: each row given all the others.
+            centre, variance = anchors + gap - pull / own, 1 / own - 1 / precision
+            deviation = np.sqrt(variance := np.maximum(variance, 1e-13 / precision))
+            mass, mean, left, heights = truncated.moments(*((ends - centre) / deviation))
+            left = np.minimum(left, 1 - _WEAKEST)
+            wanted = (1 - left) / (left * variance)
+            aim = centre + deviation * mean / (1 - left) - anchors
+            # How far that moves the row's own mean and variance.
+            present = 1 / (1 + variance * precision)
+            moved = mean - (1 - present) * (anchors + gap - centre) / deviation
+            size = max(np.abs(moved).max(), np.abs(left - present).max())
+            if size < accuracy or 1e-6 > size > previous:
+                break
+            share = max(share * 0.7, 0.1) if size > previous else min(share * 1.1, 1)
+            natural = (1 - share) * precision * gap + share * wanted * aim
+            precision, previous = (1 - share) * precision + share * wanted, size
+            gap = natural / precision
+        else:
+            return None
+        loglik = mass.sum() + (LOG_2PI - np.log(own) + pull**2 / own).sum() / 2
+        loglik -= self._value(logdet, fit.logdet, fit.squares[0])[0]
+        if response.transformed:
+            loglik += self._measured_jacobian(values[-1])
+        state = Sites(gap, precision, heights * [[-1], [1]] / deviation, (centre, deviation))
+        return Solution(float(loglik), PseudoData(columns, noise, self.prior_rows), fit, state)
+
+    def _measured_jacobian(self, exponent: float) -> float:
+        censored = self.response.observed[self.limits.rows].sum()
+        return self._log_jacobian(np.array(exponent))[0] - (exponent - 1) * censored
+
+    def _slopes(self, values: Floats, solution: Solution) -> tuple[Floats, Floats]:
+        response, rows, size = self.response, self.limits.rows, self.solver.size
+        # Each pseudo-datum follows its row's finite end, as the exponent moves that.
+        offset = response.offset.copy()
+        offset[rows] -= solution.state.gap
+        solver = replace(self.solver, noise=pad(solution.pseudo.noise, size, 0))
+        response = replace(response, offset=offset)
+        gaussian = Likelihood(self.process, solver, response, self.restricted)
+        _, gradient, information = gaussian.evaluate(values[None], np.zeros(1, dtype=np.intp))
+        if self.has_free_exponent:
+            nudged = [np.append(values[:-1], values[-1] + step) for step in (1e-6, -1e-6)]
+            with np.errstate(invalid="ignore"):
+                widths = [
+                    self.limits.latent(response, v) - self.response.latent(v)[rows, 0]
+                    for v in nudged
+                ]
+                widening = np.nan_to_num((widths[0] - widths[1]) / 2e-6)
+            gradient[0, -1] += (
+                response.observed[rows].sum() - (solution.state.pulls * widening).sum()
+            )
+        return gradient[0], information[0]
+
+    def completed(self, latent: Floats, values: Floats) -> tuple["Propagation", PseudoData]:
+        response, rows, priors = self.response, self.limits.rows, self.prior_rows
+        drawn = latent.reshape(-1, len(rows)).T
+        repeated = np.r_[: response.rank, [response.rank] * drawn.shape[1]]
+        columns = response.columns(values)[: response.count, repeated]
+        columns[rows, response.rank :] = drawn
+        return self, PseudoData(columns, self.solver.noise[: response.count], priors[:, repeated])
+
+    def coefficients_of(self, latent: Floats, values: Floats, rng: np.random.Generator) -> Floats:
+        found, prior, rank = [], self.prior_rows.T @ self.prior_rows, self.response.rank
+        for drawn, row in zip(*(np.concatenate(array) for array in (latent, values)), strict=True):
+            solver, response = self.gaussian(self.completed(drawn, row)[1])
+            gram = moments(solver, response, row).gram + prior
+            fit = Regression.of(gram[:-1], gram[-1, -1:])
+            found.append(
+                fit.coefficients[:, 0]
+                + np.linalg.cholesky(fit.covariance) @ rng.standard_normal(rank)
+            )
+        return np.reshape(found, (*latent.shape[:2], rank))
+
+    def impute(
+        self, values: Floats, solution: Solution, count: int, rng: np.random.Generator
+    ) -> Floats:
+        """Joint draws: each row's cavity between its limits, correlated as the pseudo-data say."""
+        moves = self._moves(values, solution.pseudo.noise, max(count, 200), rng)[self.limits.rows].T
+        centre, deviation = solution.state.cavity
+        ends = (self.limits.latent(self.response, values) - centre) / deviation
+        normals = (moves / moves.std(axis=0))[:count]
+        return centre + deviation * truncated.from_normal(normals, *ends)[0]

@@ -1,0 +1,182 @@
+"""The joint posterior of parameters and latent values, with the latter made nearly standard normal.
+
+Under fixed pseudo-data, latent values have a Gaussian posterior for every parameter vector. A
+*transport* maps standard normals through it, and weighs them by what the pseudo-data got wrong.
+The weights are nearly flat whether the data are weak or strong, and the result is exact.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+
+from mbgeo.arrays import Array, Floats
+from mbgeo.families import truncated
+from mbgeo.families.generalised import derivatives
+from mbgeo.families.observations import Limits, Observations
+from mbgeo.families.response import Response
+from mbgeo.inference.laplace import Laplace
+from mbgeo.inference.propagation import Propagation
+from mbgeo.solvers import linalg
+from mbgeo.solvers.dense import Dense
+
+JITTER = 1e-9
+
+
+class Transport(Protocol):
+    @property
+    def dimension(self) -> int: ...
+
+    def prepare(self, values: Array) -> tuple[Array, Any]:
+        """The pseudo-data's log marginal likelihood, and the factors that ``carry`` needs."""
+
+    def carry(self, factors: Any, normals: Array) -> tuple[Array, Array]:
+        """The log weight of some normals, and the latent values that they stand for."""
+
+
+class _Trend(NamedTuple):
+    """The coefficients integrated out of a Gram matrix."""
+
+    log_marginal: Array
+    estimate: Array
+    root: Array
+
+    @classmethod
+    def of(cls, logdet: Array, gram: Array) -> "_Trend":
+        factor = jnp.linalg.cholesky(gram[:-1, :-1])
+        root = solve_triangular(factor, jnp.eye(len(factor)), lower=True).T
+        explained = root.T @ gram[:-1, -1]
+        squares = gram[-1, -1] - explained @ explained
+        return cls(
+            -(logdet + squares) / 2 - jnp.log(factor.diagonal()).sum(), root @ explained, root
+        )
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class FieldTransport:
+    """For a generalised model. The latent values are the coefficients and then the field."""
+
+    solver: Dense
+    rows: Observations
+    prior_rows: Array
+    coefficients: Array
+    field: Array
+    skew: Array
+
+    @classmethod
+    def of(cls, laplace: Laplace, values: Floats) -> "FieldTransport":
+        rows, mode = laplace.rows, laplace.solution(values).state
+        third = rows.derivatives(rows.predictor(*mode[:2]), values[-1], (3, 0))[0]
+        solver: Any = replace(laplace.solver, jitter=JITTER)
+        return cls(
+            solver, rows, laplace.prior_rows, *mode[:2], mode.variance[rows.unit] * third / 2
+        )  # type: ignore[call-arg]
+
+    @property
+    def dimension(self) -> int:
+        return len(self.coefficients) + len(self.field)
+
+    def prepare(self, values: Array) -> tuple[Array, Any]:
+        rows, units, dispersion = self.rows, len(self.field), values[-1]
+        eta = rows.predictor(self.coefficients, self.field)
+        slope, bend = derivatives(
+            rows.family, rows.y, rows.trials, eta, dispersion, ((1, 0), (2, 0))
+        )
+        slope = slope + self.skew
+        sums = jax.ops.segment_sum(
+            jnp.c_[-bend[:, None] * rows.design, slope, 1e-10 - bend], rows.unit, units
+        )
+        noise = 1 / sums[:, -1]
+        design, pull = sums[:, :-2] * noise[:, None], sums[:, -2] * noise
+        logdet, whitened, cross, covariance = self.solver.condition(
+            values, noise, jnp.c_[design, self.field + pull], np.s_[:]
+        )
+        within, priors = rows.design - design[rows.unit], self.prior_rows
+        priors = priors.at[:, -1].add(-priors[:, :-1] @ self.coefficients)
+        extra = within.T @ jnp.c_[-bend[:, None] * within, slope]
+        trend = _Trend.of(logdet, (whitened.T @ whitened + priors.T @ priors).at[:-1].add(extra))
+        constant = rows.family.log_constant(rows.y, rows.trials, dispersion).sum()
+        constant += (pull**2 / noise + jnp.log(noise)).sum() / 2
+        factors = trend, cross.T @ whitened, linalg.cholesky(covariance), eta, slope, bend - 1e-10
+        return trend.log_marginal + constant, (*factors, dispersion)
+
+    def carry(self, factors: Any, normals: Array) -> tuple[Array, Array]:
+        (trend, kriged, root, eta, slope, bend, dispersion), rows = factors, self.rows
+        change = trend.estimate + trend.root @ normals[: len(self.coefficients)]
+        field = kriged @ jnp.append(-change, 1) + root @ normals[len(change) :]
+        move = rows.design @ change + (field - self.field)[rows.unit]
+        exact = rows.family.log_kernel(rows.y, rows.trials, eta + move, dispersion)
+        latent = jnp.concatenate([self.coefficients + change, field])
+        return (exact - move * (slope + move * bend / 2)).sum(), latent
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class CensoredTransport:
+    """Censored values one after another, each truncated given those before and the pseudo-data."""
+
+    solver: Dense
+    response: Response
+    limits: Limits
+    prior_rows: Array
+    gap: Array
+    precision: Array
+    exponent: Array  # at which the pseudo-data were found
+    scale_free: bool = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, likelihood: Propagation, values: Floats) -> "CensoredTransport":
+        sites, solver = likelihood.solution(values).state, likelihood.solver
+        given = likelihood.response, likelihood.limits, likelihood.prior_rows
+        return cls(solver, *given, *sites[:2], values[-1], likelihood.has_free_exponent)  # type: ignore[arg-type, call-arg]
+
+    @property
+    def dimension(self) -> int:
+        return len(self.gap)
+
+    def prepare(self, values: Array) -> tuple[Array, Any]:
+        response, rows, gap, precision = self.response, self.limits.rows, self.gap, self.precision
+        jacobian = 0.0
+        if response.transformed:
+            logs = response.observed[rows, 0]
+            stretch = jnp.exp((values[-1] - self.exponent) * logs)
+            gap, precision = gap * stretch, precision / stretch**2
+            jacobian = response.log_jacobian(values[-1], scale_free=self.scale_free)[0]
+            jacobian -= (values[-1] - 1) * logs.sum()
+        columns = jnp.asarray(response.columns(values)).at[rows, -1].add(gap)
+        noise = jnp.zeros(len(columns)).at[rows].set(1 / precision)
+        logdet, whitened, cross, covariance = self.solver.condition(values, noise, columns, rows)
+        trend = _Trend.of(logdet, whitened.T @ whitened + self.prior_rows.T @ self.prior_rows)
+        kriged = cross.T @ whitened
+        lacking = columns[rows, :-1] - kriged[:, :-1]
+        root = linalg.cholesky(covariance + (loading := lacking @ trend.root) @ loading.T)
+        # Each row's own pseudo-datum is taken out again, for its limits to stand in.
+        variance = 1 / (root.diagonal() ** -2 - precision)
+        ends = jnp.clip(self.limits.latent(response, values), -1e100, 1e100)
+        steps = (root / root.diagonal()).T, columns[rows, -1], variance, precision, *ends
+        return trend.log_marginal + jacobian, (kriged[:, -1] + lacking @ trend.estimate, steps)
+
+    def carry(self, factors: Any, normals: Array) -> tuple[Array, Array]:
+        means, (loadings, data, variance, precision, lower, upper) = factors
+        deviation, gain = jnp.sqrt(variance), variance * precision
+
+        def step(means: Array, row: Any) -> tuple[Array, Any]:
+            position, loading, (normal, datum, deviation, gain, lower, upper) = row
+            centre = means[position] + gain * (means[position] - datum)
+            ends = (lower - centre) / deviation, (upper - centre) / deviation
+            score, mass = truncated.from_normal(normal, *ends)
+            value = centre + deviation * score
+            return means + loading * (value - means[position]), jnp.stack([centre, value, mass])
+
+        rows = (
+            jnp.arange(len(normals)),
+            loadings,
+            jnp.c_[normals, data, deviation, gain, lower, upper],
+        )
+        centre, value, mass = jax.lax.scan(step, means, rows)[1].T
+        spread = variance + 1 / precision
+        return (jnp.log(mass) + ((data - centre) ** 2 / spread + jnp.log(spread)) / 2).sum(), value

@@ -1,0 +1,135 @@
+"""Predictions of a generalised model, from a mixture of normals for the linear predictor."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
+from mbgeo.arrays import Array, Floats, chunks
+from mbgeo.families.generalised import Family, evaluate
+from mbgeo.prediction.distributions import Mixture
+
+_DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class Linked:
+    """The inverse link of the linear predictor: a prevalence or a rate."""
+
+    linear: Mixture
+    family: Family
+
+    def expectation(self, function: Any) -> Floats:
+        """That of a smooth function of the inverse link, which gets an array by component."""
+        linear, total = self.linear, 0.0
+        # A wide normal needs finer steps, and the square of a rate further ones.
+        widest = np.nanmax(linear.deviations, initial=1)
+        step = 0.6 / widest
+        for score in np.arange(-6.5, 6.5 + 2 * widest * (self.family.link_name == "log"), step):
+            value = function(self.family.inverse_link(linear.at_score(score)))
+            total += step * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi) * value
+        return (linear.weights * total).sum(axis=0)
+
+    def mean(self) -> Floats:
+        return self.expectation(lambda mean: mean)
+
+    def variance(self) -> Floats:
+        centre = self.mean()
+        return self.expectation(lambda mean: (mean - centre) ** 2)
+
+    def quantile(self, probability: Array) -> Floats:
+        return self.family.inverse_link(self.linear.quantile(probability))
+
+    def exceedance(self, threshold: Array) -> Floats:
+        return self.linear.exceedance(np.clip(self.family.link(threshold), -1e100, 1e100))
+
+
+@dataclass(frozen=True)
+class Counts:
+    """New observations. Their quantiles come from ``_DRAWS`` stratified draws of each."""
+
+    linear: Mixture
+    family: Family
+    trials: Floats
+
+    @property
+    def _linked(self) -> Linked:
+        return Linked(self.linear, self.family)
+
+    @property
+    def _dispersions(self) -> Array:
+        return 1.0 if self.linear.dispersions is None else self.linear.dispersions
+
+    def mean(self) -> Floats:
+        return self.trials * self._linked.mean()
+
+    def variance(self) -> Floats:
+        within = self._linked.expectation(
+            lambda mean: self.family.variance(mean, self.trials, self._dispersions)
+        )
+        return within + self.trials**2 * self._linked.variance()
+
+    def _strata(self, count: int) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Some targets at a time: equally likely means and their dispersions, a row for each."""
+        shares = (np.arange(count) + 0.5) / count
+        # The golden ratio pairs components with normal scores evenly.
+        scores = ndtri(shares[np.argsort(np.arange(count) * 0.6180339887498949 % 1)])[:, None]
+        for rows in chunks(len(self.trials), max(500_000 // count, 1)):
+            part = self.linear.take(rows)
+            edges = np.nan_to_num(part.weights).cumsum(axis=0)[:-1]
+            chosen = np.array([np.searchsorted(edge, shares) for edge in edges.T]).T
+            centre, deviation = (
+                np.take_along_axis(array, chosen, 0) for array in (part.centres, part.deviations)
+            )
+            dispersion = np.broadcast_to(self._dispersions, (len(part.centres), 1))[chosen, 0]
+            yield rows, self.family.inverse_link(centre + deviation * scores), dispersion
+
+    def exceedance(self, threshold: Array) -> Floats:
+        found, threshold = np.empty(len(self.trials)), threshold + np.zeros(len(self.trials))
+        level = np.floor(threshold) if self.family.is_discrete else threshold
+        for rows, means, dispersion in self._strata(512):
+            above = self.family.exceedance(
+                level[rows].clip(0), means, self.trials[rows], dispersion
+            )
+            found[rows] = np.where(level[rows] < 0, 1 + 0 * above, above).mean(axis=0)
+        return found
+
+    def draws(self) -> Iterator[tuple[slice, Floats]]:
+        """Sorted draws, some targets at a time."""
+        rng = np.random.default_rng(0)
+        for rows, means, dispersion in self._strata(_DRAWS):
+            trials = self.trials[rows]
+            drawn = self.family.draw(rng, np.nan_to_num(means), np.nan_to_num(trials), dispersion)
+            yield rows, np.sort(drawn, axis=0) + 0 * (means[0] + trials)
+
+    def quantile(self, probability: Array) -> Floats:
+        found = (draws[int(np.ceil(probability * _DRAWS)) - 1] for _, draws in self.draws())
+        return np.concatenate([np.empty(0), *found])
+
+    def component_log_density(self, values: Floats) -> Floats:
+        """By quadrature around the peak of each integrand, which large counts make sharp."""
+        centres, deviations = self.linear.centres, np.maximum(self.linear.deviations, 1e-8)
+
+        def derivatives(eta: Floats, *orders: tuple[int, int]) -> Floats:
+            return evaluate(self.family, values, self.trials, eta, self._dispersions, *orders)
+
+        peak = centres.copy()
+        for _ in range(100):
+            slope, bend = derivatives(peak, (1, 0), (2, 0), (3, 0))[:2]
+            precision = deviations**-2 - bend
+            step = (slope + (centres - peak) / deviations**2) / precision
+            peak += step / np.maximum(np.abs(step), 1)
+            if not (np.abs(step) * np.sqrt(precision) > 1e-2).any():
+                break
+        width, total = precision**-0.5, np.full(peak.shape, -np.inf)
+        with np.errstate(invalid="ignore"):
+            for score in np.arange(-3.5, 3.6, 0.25):  # sinh reaches into a skewed tail
+                eta = peak + width * 1.5 * np.sinh(score)
+                height = derivatives(eta, (0, 0))[0] - ((eta - centres) / deviations) ** 2 / 2
+                total = np.logaddexp(total, height + np.log(0.375 * np.cosh(score)))
+        return total + np.log(width / deviations / np.sqrt(2 * np.pi))
+
+    def log_density(self, values: Floats) -> Floats:
+        return logsumexp(self.component_log_density(values), b=self.linear.weights, axis=0)

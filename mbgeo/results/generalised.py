@@ -1,0 +1,221 @@
+"""Fits and posteriors of counts, prevalence and positive values."""
+
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mbgeo.arrays import Floats, Seed
+from mbgeo.data import tables
+from mbgeo.data.auxiliary import TRIALS
+from mbgeo.errors import DataError, MbgeoError, ModelError, check_choice, check_count
+from mbgeo.families.generalised import Family
+from mbgeo.inference.maximum import refine
+from mbgeo.prediction.counts import Counts, Linked
+from mbgeo.prediction.distributions import Mixture
+from mbgeo.prediction.kriging import Targets
+from mbgeo.problems.generalised import GeneralisedProblem
+from mbgeo.problems.problem import Problem
+from mbgeo.results.importance import Importance
+from mbgeo.results.latent import LatentFit, LatentPosterior, LatentResult
+from mbgeo.results.mapping import Kriging, Mapper
+from mbgeo.results.prediction import Prediction
+from mbgeo.results.simulation import Simulation
+from mbgeo.solvers.base import JITTER
+
+_ROUTINE_CHECK = 1000  # the most sites at which a summary checks the approximation unasked
+
+
+@dataclass(frozen=True)
+class _OnScale:
+    """Runs of link-scale mixtures as prevalences or rates, or with ``trials`` as observations."""
+
+    parts: Iterable[Mixture]
+    family: Family
+    trials: Floats | None
+
+    def __iter__(self) -> Iterator[Linked | Counts]:
+        done = 0
+        for part in self.parts:
+            rows = slice(done, done := done + part.centres.shape[1])
+            if self.trials is None:
+                yield Linked(part, self.family)
+            else:
+                yield Counts(part, self.family, self.trials[rows])
+
+
+@dataclass(frozen=True)
+class _ScaledMapper(Mapper):
+    scale: str = "link"
+
+    @property
+    def _family(self) -> Family:
+        return self.result._problem.family  # type: ignore[attr-defined]
+
+    @property
+    def name(self) -> str:
+        name, family = super().name, self._family
+        if self.scale == "data" or self.target == "field":
+            return name
+        return f"{family.link_name} " * (self.scale == "link") + f"{family.mean_name} of {name}"
+
+    def _trials(self, targets: Targets) -> Floats:
+        if targets.trials is not None:
+            if (bad := (targets.trials < 0) | (targets.trials % 1 > 0)).any():
+                raise DataError(
+                    f"Trials must be whole numbers from 0, not {targets.trials[bad][0]:g}."
+                )
+            return targets.trials
+        if (column := self.result._problem.dataset.auxiliary.trials) is not None:
+            raise DataError(f"New counts need their number of trials, in a column {column!r}.")
+        return np.ones(targets.size)
+
+    def _finished(self, parts: Iterable[Mixture], targets: Targets) -> Iterable[Any]:
+        if self.scale == "link":
+            return parts
+        return _OnScale(
+            parts, self._family, self._trials(targets) if self.scale == "data" else None
+        )
+
+    def _on_scale(self, drawn: Floats, state: Floats, targets: Targets, rng: Any) -> Floats:
+        means = drawn if self.scale == "link" else self._family.inverse_link(drawn)
+        if self.scale != "data":
+            return means
+        trials = self._trials(targets)
+        counts = self._family.draw(rng, np.nan_to_num(means), np.nan_to_num(trials), state[-1])
+        return counts + 0 * (means + trials)
+
+
+class GeneralisedResult(LatentResult):
+    _problem: GeneralisedProblem
+
+    def _mapper(self, scale: str, target: str, kriging: Kriging, *block: Any) -> Mapper:
+        check_choice("scale", scale, ("response", "link", "data"))
+        mapper = Mapper.of(self, target, kriging, *block)
+        if scale == "data" and target != "observation":
+            raise ModelError("New data include the site's effect: use target='observation'.")
+        scale = "link" if target == "field" else scale
+        if mapper.support is not None and scale != "link":
+            raise ModelError(
+                "A block is an average on the link's scale: pass scale='link'. For the mean "
+                "prevalence or rate of a region, use simulate(...).average(region, weights)."
+            )
+        return _ScaledMapper(**vars(mapper), scale=scale)
+
+    def predict(
+        self,
+        new: tables.Table,
+        *,
+        scale: str = "response",
+        target: str = "observation",
+        neighbors: int | None = None,
+        radius: float | None = None,
+        trend: str = "global",
+        block: ArrayLike | None = None,
+        block_points: int | None = None,
+    ) -> Prediction:
+        """Predict with the options of ``Fit.predict``, on a ``scale``.
+
+        ``"response"`` is the prevalence, rate or mean, ``"link"`` its logit or log, and ``"data"``
+        a new count or measurement. Each includes the offset of ``new``. ``target="observation"``
+        includes the effects of the site and its groups, and ``"signal"`` leaves them out.
+        """
+        kriging = Kriging(neighbors, radius, trend)
+        return self._map(self._mapper(scale, target, kriging, block, block_points), new)
+
+    def simulate(
+        self,
+        new: tables.Table,
+        *,
+        scale: str = "response",
+        draws: int = 1,
+        seed: Seed = None,
+        target: str = "observation",
+    ) -> Simulation:
+        """Draw jointly at all rows of ``new``, on a ``scale`` as in ``predict``."""
+        return self._mapper(scale, target, Kriging()).simulate(new, draws, seed)
+
+    @property
+    def _shown(self) -> Problem:
+        return self._problem.working
+
+    def _responses(self, sets: Floats, trends: Floats, each: int, rng: Any) -> Floats:
+        problem, parts = self._problem, []
+        solver = replace(self._solver, jitter=JITTER, noise=self._solver.noise + 1e-200)
+        trials = problem.dataset.rows.extras.get(TRIALS, np.ones(1))[:, None]
+        for values, trend in zip(sets, trends, strict=True):
+            field = solver.colour(values, rng.standard_normal((each, problem.size)).T)[problem.unit]
+            eta = field + (problem.response.design @ trend + problem.response.offset)[:, None]
+            parts.append(
+                problem.family.draw(rng, problem.family.inverse_link(eta), trials, values[-1])
+            )
+        return np.concatenate(parts, axis=1)
+
+    def _replicates(self, sets: Floats, trends: Floats, each: int, rng: Any) -> Floats:
+        return self._problem.empirical(self._responses(sets, trends, each, rng))[0]
+
+    def _sampling_variance(self, sets: Floats) -> Floats | float:
+        from scipy.special import polygamma
+
+        problem = self._problem
+        if not problem.family.has_dispersion:
+            return 0.0
+        rows = np.bincount(problem.unit)
+        return polygamma(1, np.quantile(rows, np.arange(0.05, 1, 0.1)) / sets[:, -1:]).mean(1)[
+            :, None
+        ]
+
+    def _facts(self) -> dict[str, str]:
+        facts, problem = super()._facts(), self._problem
+        facts["Rows"] += f" at {len(np.unique(problem.sites.sample)):,} sites"
+        return {"Family": f"{problem.family.name}, {problem.family.link_name} link"} | facts
+
+
+class GeneralisedFit(GeneralisedResult, LatentFit):
+    """A fit by the Laplace approximation to the likelihood."""
+
+    def check_laplace(self, draws: int = 1000, *, seed: Seed = 0) -> Importance:
+        """How far ``loglik`` lies from the true log-likelihood, by importance sampling."""
+        check_count("draws", draws, 20)
+        if not self._problem.is_exact:
+            raise ModelError(
+                "Importance sampling needs the exact solver: check a part of the data."
+            )
+        with self._solver.threads():
+            logs = self._likelihood.log_weights(
+                self._values, draws // 2, np.random.default_rng(seed)
+            )  # type: ignore[attr-defined]
+        return Importance.of(logs)
+
+    @cached_property
+    def _importance(self) -> Importance:
+        return self.check_laplace()
+
+    def _facts(self) -> dict[str, str]:
+        facts = super()._facts()
+        if self._problem.is_exact and self._problem.size <= _ROUTINE_CHECK:
+            facts["Laplace approximation"] = self._importance.verdict
+        return facts
+
+    def _resampled(self, work: tuple[int, np.random.Generator]) -> Floats:
+        count, rng = deepcopy(work)
+        estimates = np.full((count, len(self._values)), np.nan)
+        with self._solver.threads():
+            trend = self._regression.coefficients.T
+            for k, response in enumerate(self._responses(self._values[None], trend, count, rng).T):
+                try:
+                    problem = self._problem.with_response(response)
+                    likelihood = problem.likelihood(self._solver, restricted=False)
+                except MbgeoError:  # as when every count is zero
+                    continue
+                found = refine(likelihood, self._problem.space, self._values[None])
+                estimates[k] = found.values[0] + 0 * found.objective[0]
+        return estimates
+
+
+class GeneralisedPosterior(GeneralisedResult, LatentPosterior):
+    """The exact posterior of a generalised model."""

@@ -1,0 +1,36 @@
+"""The random intercepts of a fitted model."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.errors import ModelError, listing
+from mbgeo.kernels.locations import Locations
+from mbgeo.prediction.kriging import Targets
+from mbgeo.results.mixtures import Mixtures
+
+if TYPE_CHECKING:
+    from mbgeo.results.base import Result
+
+
+def effects(result: "Result", name: Hashable | None) -> pd.DataFrame:
+    """Each is kriged as the field with that level, less the field without, at one of its sites."""
+    problem = result._problem
+    groups = problem.dataset.auxiliary.groups
+    names = [group.column for group in groups]
+    if name not in names and not (name is None and len(names) == 1):
+        raise ModelError(f"Name one of the model's groups: {listing(names) or 'it has none'}.")
+    index, sites = 0 if name is None else names.index(name), problem.sites
+    levels, first = np.unique(np.asarray(sites.groups)[index], return_index=True)
+    here, zeros = sites.take(first).without_errors(), np.zeros(len(first))
+    labels = tuple(levels if k == index else np.full(len(first), -1) for k in range(len(names)))
+    difference = here._replace(groups=labels, plus=Locations((), here.stratum), weight=zeros - 1)
+    targets = Targets(difference, np.zeros((len(first), problem.response.rank)), zeros, None)
+    kriger = result._kriger()
+    found = Mixtures(kriger, result._sets(kriger, targets), targets, transformed=False).whole
+    return pd.DataFrame(
+        {"mean": found.mean(), "std": np.sqrt(found.variance())},
+        pd.Index(groups[index].levels, name=names[index])[levels],
+    )

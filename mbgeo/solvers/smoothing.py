@@ -1,0 +1,66 @@
+"""``K⁻¹`` for large data, row by row, from the sites all around each one.
+
+Vecchia's own inverse will not do for pseudo-data: where they are noisy, it can imply a negative
+variance of the field.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mbgeo.arrays import Array, Floats, Ints, chunks, pad
+from mbgeo.parallel import collect
+from mbgeo.solvers import batched, linalg
+from mbgeo.solvers.base import Solver
+from mbgeo.solvers.ordering import best_distinct, grouped, quick_tree
+
+_OWN_NEAREST = 8
+
+
+def surrounding_blocks(points: Floats, members: int, neighbours: int) -> Ints:
+    """Rows of site numbers: those near a compact group, and then the group. -1 fills up."""
+    tree, width = quick_tree(points), members + neighbours
+    groups = pad(grouped(points, members), -(-len(points) // members) * members, -1)
+    blocks = []
+    for part in np.array_split(groups.reshape(-1, members), len(groups) // 100_000 + 1):
+        filled = points[np.where(part < 0, part[:, :1], part)]
+        own = tree.query(filled, _OWN_NEAREST, workers=-1)[1].reshape(len(part), -1)
+        central = tree.query(filled.mean(axis=1), width, workers=-1)[1]
+        candidates = np.hstack([own, central])
+        outside = (candidates < tree.n) & ~(candidates[..., None] == part[:, None]).any(axis=2)
+        ranks = np.r_[np.tile(np.arange(_OWN_NEAREST), members), _OWN_NEAREST + np.arange(width)]
+        near = best_distinct(np.where(outside, candidates, -1), ranks, neighbours)
+        blocks.append(np.hstack([near, part]))
+    return np.concatenate(blocks)
+
+
+class Smoother:
+    """Each member's row of the inverse of its block's K."""
+
+    def __init__(self, solver: Solver, values: Floats, blocks: Ints, members: int) -> None:
+        batch, on_device = batched.batch_size(blocks.shape[1]), jax.device_put(solver)
+        parts = list(chunks(len(blocks), batch))
+        found = collect(_rows(on_device, values, pad(blocks[p], batch), members) for p in parts)
+        self._blocks, self._rows = blocks, np.empty((len(blocks), members, blocks.shape[1]))
+        for part, rows in zip(parts, found, strict=True):
+            self._rows[part] = rows[: part.stop - part.start]
+        self._back = np.argsort(blocks[:, -members:].ravel())[-solver.count :]
+        self.diagonal = self._rows[..., -members:].diagonal(0, 1, 2).ravel()[self._back]
+
+    def apply(self, columns: Floats) -> Floats:
+        return (self._rows @ columns[self._blocks]).reshape(-1, columns.shape[1])[self._back]
+
+
+@partial(jax.jit, static_argnames="members")
+def _rows(solver: Solver, values: Array, blocks: Array, members: int) -> Array:
+    real, index = blocks >= 0, jnp.maximum(blocks, 0)
+    sites, noise = solver.sites.take(index), solver.noise[index]
+    lower = linalg.cholesky(batched.covariances(solver, solver.process(values), sites, noise, real))
+    corner = batched.solve(
+        lower[:, -members:, -members:],
+        jnp.broadcast_to(jnp.eye(members), (len(blocks), members, members)),
+    )
+    sides = jnp.pad(corner, [(0, 0), (0, 0), (blocks.shape[1] - members, 0)])
+    return batched.solve(lower, sides, transposed=True) * real[:, None]

@@ -1,0 +1,70 @@
+"""Scores of observations that have a probability rather than a density: counts and limits."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from mbgeo.arrays import Floats
+from mbgeo.families.generalised import Binomial
+from mbgeo.prediction.counts import Counts
+from mbgeo.prediction.distributions import Mixture
+
+
+def _calibration(below: Floats, through: Floats, level: float) -> dict[str, Floats]:
+    """An observation takes up a span of probability. Its ``pit`` is a random point of that span,
+    and ``covered`` the share of it within the central interval: both are unbiased."""
+    ends = np.clip([(1 - level) / 2, (1 + level) / 2], below[:, None], through[:, None])
+    inside = np.abs(below + through - 1) <= level
+    width = through - below
+    return {
+        "pit": below + np.random.default_rng(0).random(len(below)) * width,
+        "covered": np.divide(np.ptp(ends, axis=1), width, out=1.0 * inside, where=width > 1e-9),
+    }
+
+
+def of_counts(predicted: Counts, observed: Floats, level: float) -> dict[str, Floats]:
+    mean, variance = predicted.mean(), predicted.variance()
+    lower, upper, crps = np.empty((3, len(observed)))
+    for rows, draws in predicted.draws():
+        lower[rows], upper[rows] = np.quantile(
+            draws, [(1 - level) / 2, (1 + level) / 2], axis=0, method="inverted_cdf"
+        )
+        spread = (2 * (np.arange(len(draws)) + 0.5) / len(draws) - 1) @ draws / len(draws)
+        crps[rows] = np.abs(draws - observed[rows]).mean(axis=0) - spread
+    through, log_density = 1 - predicted.exceedance(observed), predicted.log_density(observed)
+    below = np.maximum(through - np.exp(log_density) * predicted.family.is_discrete, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        standardised = np.where(variance == 0, 0, (observed - mean) / np.sqrt(variance))
+    found = {
+        "observed": observed,
+        "predicted": mean,
+        "residual": observed - mean,
+        "variance": variance,
+        "standardised": standardised,
+        "lower": lower,
+        "upper": upper,
+        "crps": crps,
+        "log_score": -log_density,
+    } | _calibration(below, through, level)
+    if isinstance(predicted.family, Binomial):  # per trial
+        trials = np.maximum(predicted.trials, 1)
+        found["brier_score"] = (mean / trials) ** 2 + observed / trials * (1 - 2 * mean / trials)
+    return found
+
+
+def of_censored(
+    predicted: Mixture, lower: Floats, upper: Floats, level: float
+) -> dict[str, Floats]:
+    """Only scores that a censored row has too: the others alone would be a biased sample."""
+    observed, median = np.where(lower == upper, lower, np.nan), predicted.quantile(0.5)
+    below, through = (
+        1 - predicted.exceedance(np.clip(end, -1e150, 1e150)) for end in (lower, upper)
+    )
+    likelihood = predicted.component_log_likelihood(lower, upper)
+    return {
+        "observed": observed,
+        "predicted": median,
+        "residual": observed - median,
+        "lower": predicted.quantile((1 - level) / 2),
+        "upper": predicted.quantile((1 + level) / 2),
+        "log_score": -logsumexp(likelihood, b=predicted.weights, axis=0),
+    } | _calibration(below, through, level)
