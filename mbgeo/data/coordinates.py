@@ -80,10 +80,14 @@ class Coordinates:
         unit = "km" if self.geographic else self.crs.unit
         return f"distance ({unit})" if unit else "distance"
 
-    def read(self, frame: pd.DataFrame) -> Floats:
-        """Each row's coordinates, in this CRS."""
+    def read(self, frame: pd.DataFrame, *, areas: bool = False) -> Floats:
+        """Each row's coordinates, in this CRS. With ``areas``, a polygon has its centroid's."""
         given = self.as_given(frame)
-        return given.crs.reproject(given.read_as_given(frame), self.crs)
+        return given.crs.reproject(given.read_as_given(frame, areas=areas), self.crs)
+
+    def has_areas(self, frame: pd.DataFrame) -> bool:
+        """Whether polygons place some of the rows."""
+        return not self.as_given(frame).by_name and geometry.has_polygons(geometry.of(frame))
 
     def as_given(self, frame: pd.DataFrame) -> "Coordinates":
         """The names and the CRS that a table has for these coordinates."""
@@ -96,11 +100,16 @@ class Coordinates:
         names = self.names if crs == self.crs else ("x", "y", *self.names[2:])
         return Coordinates(names, crs, by_name=False)
 
-    def read_as_given(self, frame: pd.DataFrame) -> Floats:
+    def read_as_given(self, frame: pd.DataFrame, *, areas: bool = False) -> Floats:
         """The numbers in a table, for coordinates that came from ``as_given``."""
         known: dict[Hashable, Floats] = {}
         if not self.by_name:
-            east, north, up = geometry.points(geometry.of(frame)).T
+            shapes = geometry.of(frame)
+            east, north, up = (
+                geometry.centres(shapes, geographic=self.geographic)
+                if areas and geometry.has_polygons(shapes)
+                else geometry.points(shapes)
+            ).T
             known = {} if "z" in frame.columns or np.isnan(up).all() else {"z": up}
             known |= {self.names[0]: east, self.names[1]: north}
         values = np.column_stack(
@@ -143,9 +152,9 @@ class Coordinates:
                 "the model crs= to reproject them, or crs='planar' to keep them so."
             )
 
-    def tabulate(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
+    def tabulate(self, frame: pd.DataFrame, *, areas: bool = False) -> tuple[pd.DataFrame, Floats]:
         """A plain table whose columns hold these coordinates, for a formula to use; and them."""
-        points = self.read(frame)
+        points = self.read(frame, areas=areas)
         plain = tables.with_georeference(pd.DataFrame(frame).copy(deep=False), None)
         raster, placed = tables.georeference(frame), self._is_placed_otherwise(frame)
         if raster and (placed or raster.axes == self.names[:2]):

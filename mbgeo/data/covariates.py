@@ -42,10 +42,10 @@ class Covariates:
         """Add to ``frame`` those wanted columns that it lacks and these have. Returns them."""
         lacking = [n for n in dict.fromkeys(wanted) if n in self.layers and n not in frame.columns]
         for name in lacking:
-            frame[name] = self._sample(name, points, crs)
+            frame[name] = self.sample(name, points, crs)
         return lacking
 
-    def _sample(self, name: Hashable, points: Floats, crs: Crs) -> Any:
+    def sample(self, name: Hashable, points: Floats, crs: Crs) -> Any:
         """The value of the cell that holds each point, or NaN outside the raster."""
         import xarray as xr
 

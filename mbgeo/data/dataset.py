@@ -1,22 +1,25 @@
 """A table, checked and reduced to what a model needs, and the same for new data."""
 
 import functools
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Flags, Floats, Ints, spread
+from mbgeo.arrays import Flags, Floats, Ints, chunks, spread
 from mbgeo.data import formula as formulas
 from mbgeo.data import tables
+from mbgeo.data.areas import SAMPLED, SIZE, SUPPORT, Areas, Nodes
 from mbgeo.data.auxiliary import LIMITS, Auxiliary
 from mbgeo.data.coordinates import Coordinates, Coords
 from mbgeo.data.covariates import Covariates, Rasters, bands_of
 from mbgeo.data.crs import CrsLike
 from mbgeo.data.formula import Design, Formula, Variable
 from mbgeo.errors import DataError, ModelError, listing, warn
+
+_NODES_AT_ONCE = 1 << 20
 
 
 class Rows(NamedTuple):
@@ -30,7 +33,7 @@ class Rows(NamedTuple):
     stratum: Ints | None
     noise: Floats
     response: Floats
-    extras: dict[str, Any]  # see mbgeo.data.auxiliary
+    extras: dict[str, Any]  # see mbgeo.data.auxiliary and mbgeo.data.areas
 
     def take(self, chosen: Flags) -> "Rows":
         kept = self.kept.copy()
@@ -46,6 +49,19 @@ class Rows(NamedTuple):
             self.response[chosen],
             {key: values[chosen] for key, values in self.extras.items()},
         )
+
+    @property
+    def support(self) -> Floats | None:
+        """The nodes of each row, if some rows are polygons."""
+        if (flat := self.extras.get(SUPPORT)) is None:
+            return None
+        width = self.coordinates.shape[1] + 1
+        return flat.reshape(len(flat), flat.shape[1] // width, width)
+
+    def support_or(self, block: Floats | None) -> Floats:
+        """That of each row: its own, or a block's."""
+        own: Any = self.support
+        return own if block is None else np.broadcast_to(block, (len(self.noise), *block.shape))
 
     def describe(self, chosen: Flags) -> str:
         """Some of the kept rows, for a message."""
@@ -77,16 +93,21 @@ class Dataset:
         strata: Hashable | None = None,
         context: Mapping[str, Any] | None = None,
         auxiliary: Auxiliary | None = None,
+        areas: Areas | None = None,
     ) -> "Dataset":
-        frame = tables.as_frame(table)
+        """Polygons are refused unless ``areas`` says how to read them."""
+        given = frame = tables.as_frame(table)
         for option, name in {"noise": noise, "strata": strata}.items():
             if not isinstance(name, Hashable):
                 raise ModelError(f"{option} must be the name of a column.")
         coordinates, bands = Coordinates.of(frame, coords, crs), bands_of(covariates)
-        frame, points = coordinates.tabulate(frame)
+        frame, points = coordinates.tabulate(frame, areas=areas is not None)
         used = formulas.columns_in(formula, (*frame.columns, *bands), context or {})
         rasters = Covariates.of(bands, [*used, strata, noise], coordinates)
-        for name in rasters.fill(frame, rasters.layers, points, coordinates.crs):
+        nodes = None
+        if areas is not None and coordinates.has_areas(given):
+            nodes = areas.nodes(given, coordinates, rasters, used, None)
+        for name in _fill(frame, rasters, rasters.layers, points, coordinates, nodes):
             if len(frame) and frame[name].isna().all():
                 raise DataError(
                     f"The raster {name!r} has no value at any site. Check that each has the right "
@@ -96,7 +117,7 @@ class Dataset:
         groups = None if strata is None else Variable("_stratum_", strata, True)
         blank: Any = None
         unread = cls(parsed, coordinates, groups, noise, blank, rasters, auxiliary or Auxiliary())
-        return unread._read(frame, observed=True)
+        return unread._read(frame, observed=True, nodes=nodes)
 
     @property
     def count(self) -> int:
@@ -133,54 +154,113 @@ class Dataset:
         share = rng.uniform(0.1, 0.5, (len(towards), 1))
         return near._replace(coordinates=near.coordinates + share * towards)
 
-    def read_targets(self, frame: pd.DataFrame, *, covariates: bool = True) -> Rows:
+    def read_targets(
+        self, frame: pd.DataFrame, *, covariates: bool = True, areas: Areas | None = None
+    ) -> Rows:
         """New rows to predict at. Incomplete ones are passed over without a warning."""
         if covariates:
             self._require_row_wise(response=False)
-        return self._read(frame, observed=False, covariates=covariates).rows
+        nodes = self._nodes(frame, areas, covariates=covariates)
+        return self._read(frame, observed=False, covariates=covariates, nodes=nodes).rows
 
     def read_observed(self, frame: pd.DataFrame) -> Rows:
-        """New rows with their response, to score against."""
+        """New rows with their response, to score against. They may be polygons if the data are."""
         self._require_row_wise(response=True)
         known_noise = self.noise if self.noise in (*frame.columns, *self.rasters.layers) else None
-        return replace(self, noise=known_noise)._read(frame, observed=True).rows
+        own = self.rows.support
+        nodes = self._nodes(frame, None if own is None else Areas(own.shape[1]))
+        return replace(self, noise=known_noise)._read(frame, observed=True, nodes=nodes).rows
 
-    def averaged_design(self, rows: Rows, offsets: Floats) -> Design:
-        """The design's mean over a block, which matters where the trend uses the coordinates."""
-        if not rows.inputs or not len(rows.noise):
-            return rows.design
-        if not {variable.column for variable in self.formula.covariates} & {
-            *self.coordinates.names
-        }:
-            return rows.design
-        matrix, offset = np.zeros_like(rows.design.matrix), np.zeros_like(rows.design.offset)
-        for shift in offsets:
-            design = self.shifted_design(rows, shift)
-            matrix, offset = matrix + design.matrix, offset + design.offset
-        return Design(matrix / len(offsets), offset / len(offsets))
+    def _nodes(
+        self, frame: pd.DataFrame, areas: Areas | None, *, covariates: bool = True
+    ) -> Nodes | None:
+        if areas is None or not self.coordinates.has_areas(frame):
+            return None
+        rows, known = self.rows, None
+        if rows.support is not None:
+            known = np.column_stack([rows.coordinates, rows.extras[SIZE]]), rows.support.shape[1]
+        wanted = [variable.column for variable in self.formula.covariates if covariates]
+        return areas.nodes(frame, self.coordinates, self.rasters, wanted, known)
 
-    def shifted_design(self, rows: Rows, shift: Floats) -> Design:
-        moved = {
-            variable.alias: rows.inputs[variable.alias] + step
-            for name, step in zip(self.coordinates.names, shift, strict=True)
-            for variable in self.formula.covariates
-            if variable.column == name and not variable.is_factor
-        }
-        if not moved:
+    def averaged_design(self, rows: Rows, support: Floats) -> Design:
+        """The design's mean over each row's support, if it varies there."""
+        count, each = support.shape[:2]
+        if not count or not self._varying(rows):
             return rows.design
-        design = self.formula.design(rows.inputs | moved, rows.index, rows.kept)[1]
+        parts = []
+        for run in chunks(count, max(_NODES_AT_ONCE // each, 1)):
+            nodes = self.at_nodes(rows.take(np.isin(np.arange(count), np.r_[run])), support[run])
+            terms = np.column_stack(nodes.design).reshape(run.stop - run.start, each, -1)
+            parts.append(np.einsum("rn,rnt->rt", support[run, :, -1], terms))
+        means = np.concatenate(parts)
+        return Design(means[:, :-1], means[:, -1])
+
+    def at_nodes(self, rows: Rows, support: Floats) -> Rows:
+        """A point for each node, row by row, with the covariates and the design there."""
+        nodes = self._spread(rows, support)
+        if not len(support) or not self._varying(rows):
+            return nodes
+        return nodes._replace(design=self._design(nodes))
+
+    def _design(self, rows: Rows) -> Design:
+        design = self.formula.design(rows.inputs, rows.index, rows.kept)[1]
         return self._by_stratum(design, rows.stratum)
 
-    def _read(self, frame: pd.DataFrame, *, observed: bool, covariates: bool = True) -> "Dataset":
+    def _varying(self, rows: Rows) -> list[Variable]:
+        """The covariates that vary within an area: the coordinates, and those from rasters."""
+        return [
+            variable
+            for variable in self.formula.covariates
+            if variable.alias in rows.inputs
+            if SAMPLED + variable.alias in rows.extras
+            or (variable.column in self.coordinates.names and not variable.is_factor)
+        ]
+
+    def _spread(self, rows: Rows, support: Floats) -> Rows:
+        """The rows of ``at_nodes``, but with their areas' design."""
+        count, each, width = support.shape
+        owner = np.repeat(np.arange(count), each)
+        offsets = support[..., :-1].reshape(len(owner), width - 1)
+        inputs = {alias: values[owner] for alias, values in rows.inputs.items()}
+        for variable in self._varying(rows):
+            alias, sampled = variable.alias, rows.extras.get(SAMPLED + variable.alias)
+            if sampled is None:
+                inputs[alias] += offsets[:, self.coordinates.names.index(variable.column)]
+            elif variable.is_factor:
+                codes = sampled.ravel().astype(int)
+                inputs[alias] = pd.Categorical.from_codes(codes, dtype=inputs[alias].dtype)
+            else:
+                inputs[alias] = sampled.ravel()
+        labels = rows.index[rows.kept] if rows.index.is_unique else np.flatnonzero(rows.kept)
+        return Rows(
+            pd.MultiIndex.from_product([list(labels), range(each)]),
+            np.ones(len(owner), dtype=bool),
+            rows.coordinates[owner] + offsets,
+            inputs,
+            Design(*(part[owner] for part in rows.design)),
+            None if rows.stratum is None else rows.stratum[owner],
+            rows.noise[owner],
+            rows.response[owner],
+            {},
+        )
+
+    def _read(
+        self,
+        frame: pd.DataFrame,
+        *,
+        observed: bool,
+        covariates: bool = True,
+        nodes: Nodes | None = None,
+    ) -> "Dataset":
         formula, strata, training = self.formula, self.strata, self.rows is None
-        frame, coordinates = self.coordinates.tabulate(frame)
+        frame, coordinates = self.coordinates.tabulate(frame, areas=nodes is not None)
         present: dict[Hashable, Flags] = dict(
             zip(self.coordinates.names, ~np.isnan(coordinates.T), strict=True)
         )
         wanted = formula.variables if observed else formula.covariates if covariates else ()
         wanted = (*wanted, *filter(None, [strata]))
         columns = [variable.column for variable in wanted] + [self.noise] * observed
-        self.rasters.fill(frame, columns, coordinates, self.coordinates.crs)
+        _fill(frame, self.rasters, columns, coordinates, self.coordinates, nodes)
         values, auxiliary = {}, self.auxiliary
         if observed:
             auxiliary.fill_response(frame, formula)
@@ -192,6 +272,8 @@ class Dataset:
             present[self.noise] = ~np.isnan(noise)
         present |= auxiliary.presence(frame, training=training, observed=observed)
         kept = np.logical_and.reduce(list(present.values()))
+        if nodes is not None:
+            kept &= ~np.isnan(nodes.support).any(axis=(1, 2))
         if observed:
             _report_gaps(present, kept)
 
@@ -200,6 +282,8 @@ class Dataset:
                 formula.learn_levels(frame, kept),
                 auxiliary.learn_levels(frame, kept),
             )
+            if nodes is not None:
+                formula = nodes.with_levels(formula, kept)
             if strata is not None:
                 strata = strata._replace(levels=tuple(tables.levels_of(values[strata.alias][kept])))
         inputs = {
@@ -213,12 +297,12 @@ class Dataset:
         extras = auxiliary.read(frame, kept)
         if observed and auxiliary.censored is not None:
             extras[LIMITS] = auxiliary.limits(frame, kept, formula, inputs)
+        if nodes is not None:
+            extras |= nodes.extras(formula, kept)
         learnt = replace(self, formula=formula, strata=strata, auxiliary=auxiliary)
-        if covariates and count:
-            formula, design = formula.design(inputs, frame.index, kept)
-            design = learnt._by_stratum(design, stratum)
-        else:
-            design = Design(np.zeros((count, len(self.coefficient_names))), np.zeros(count))
+        design = Design(
+            np.zeros((count, 0 if training else len(self.coefficient_names))), np.zeros(count)
+        )
         rows = Rows(
             frame.index,
             kept,
@@ -230,7 +314,18 @@ class Dataset:
             response,
             extras,
         )
-        return replace(learnt, formula=formula, rows=rows)
+        if covariates and count:
+            support = rows.support if learnt._varying(rows) else None
+            if training or support is None:  # the bases must span all the nodes
+                seen = rows if support is None else learnt._spread(rows, support)
+                formula, design = formula.design(seen.inputs, seen.index, seen.kept)
+                learnt = replace(learnt, formula=formula)
+            rows = rows._replace(
+                design=learnt._by_stratum(design, stratum)
+                if support is None
+                else learnt.averaged_design(rows, support)
+            )
+        return replace(learnt, rows=rows)
 
     def _by_stratum(self, design: Design, stratum: Ints | None) -> Design:
         """Give each stratum its own coefficients."""
@@ -245,7 +340,10 @@ class Dataset:
         for position in spread(self.count, 4) if self.formula.may_mix_rows else ():
             row = self.rows.take(np.arange(self.count) == position)
             arguments = row.inputs, row.index, row.kept
-            again = [*self._by_stratum(self.formula.design(*arguments)[1], row.stratum)]
+            row_design = self._design(row)
+            if row.support is not None:
+                row_design = self.averaged_design(row._replace(design=row_design), row.support)
+            again = [*row_design]
             again += [self.formula.response(*arguments)] if response else []
             if not all(
                 np.allclose(a, b, 1e-9, 1e-12)
@@ -255,6 +353,27 @@ class Dataset:
                     f"A term of {self.formula.text!r} depends on the other rows, so new data would "
                     "change it. Use center(), scale() or poly(), or compute the column first."
                 )
+
+
+def _fill(
+    frame: pd.DataFrame,
+    rasters: Covariates,
+    wanted: Iterable[Hashable],
+    points: Floats,
+    space: Coordinates,
+    nodes: Nodes | None,
+) -> list[Hashable]:
+    """Add the columns that rasters supply, and return them. An area shows its first node's."""
+    if nodes is None:
+        return rasters.fill(frame, wanted, points, space.crs)
+    for name in nodes.sampled:
+        frame[name] = nodes.sampled[name].to_numpy()[:: nodes.support.shape[1]]
+    if single := [name for name in wanted if name in rasters.layers and name not in frame.columns]:
+        raise DataError(
+            f"A polygon needs one value of {listing(single)}, which a raster cannot give. Add it "
+            "to the polygons as a column."
+        )
+    return list(nodes.sampled)
 
 
 def _known_variances(values: pd.Series) -> Floats:

@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 
 from mbgeo.arrays import Floats, Ints, first_matches, numbered
 from mbgeo.data import tables
+from mbgeo.data.areas import Areas
 from mbgeo.data.auxiliary import SAMPLE
 from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.data.formula import Design
@@ -126,17 +127,16 @@ class Stacked(Dataset):
     def _part(self) -> Dataset:
         return list(self.parts.values())[self.focus]
 
-    def read_targets(self, frame: pd.DataFrame, *, covariates: bool = True) -> Rows:
-        return self._placed(self._part.read_targets(frame, covariates=covariates))
+    def read_targets(
+        self, frame: pd.DataFrame, *, covariates: bool = True, areas: Areas | None = None
+    ) -> Rows:
+        return self._placed(self._part.read_targets(frame, covariates=covariates, areas=areas))
 
     def read_observed(self, frame: pd.DataFrame) -> Rows:
         return self._placed(self._part.read_observed(frame))
 
-    def shifted_design(self, rows: Rows, shift: Floats) -> Design:
-        own = self._part.formula.design(rows.inputs, rows.index, rows.kept)[1]
-        return self._widened(
-            self._part.shifted_design(rows._replace(design=own, stratum=None), shift)
-        )
+    def _design(self, rows: Rows) -> Design:
+        return self._widened(self._part._design(rows._replace(stratum=None)))
 
     def _widened(self, design: Design) -> Design:
         if self.standards is not None:
@@ -157,7 +157,7 @@ class Stacked(Dataset):
         completes = (found >= 0) & ~pd.Series(found).duplicated().to_numpy()
         sample[completes] = lacking[found[completes]]
         return rows._replace(
-            extras={SAMPLE: sample},
+            extras=rows.extras | {SAMPLE: sample},
             design=self._widened(rows.design),
             stratum=np.full(len(sample), self.focus),
         )

@@ -11,6 +11,8 @@ from mbgeo.errors import check_between
 
 # One array per axis, rather than a trailing axis, so that compiled loops vectorise.
 Point: TypeAlias = tuple[Array, ...]
+# Each area costs as much as many points, so a call for areas is padded to only so many.
+AREAS_AT_ONCE = 8
 
 
 class Locations(NamedTuple):
@@ -19,6 +21,8 @@ class Locations(NamedTuple):
     A ``stratum`` is also a variable's index. Measurements in one ``sample`` share their errors,
     and those with one level of any of the ``groups`` its intercept; -1 is no level.
     With ``plus``, each location stands for its own value plus ``weight`` times that other one.
+    With a ``support``, each is an average: ``(..., nodes, axes + 1)`` holds offsets from it, then
+    their weights. A point among averages has no offsets.
     """
 
     axes: Point
@@ -27,6 +31,7 @@ class Locations(NamedTuple):
     plus: "Locations | None" = None
     weight: Array = None
     groups: tuple[Array, ...] | None = None
+    support: Array = None
 
     @classmethod
     def of(cls, points: Floats, stratum: Ints | None = None, **labels: Any) -> "Locations":
@@ -60,13 +65,33 @@ class Locations(NamedTuple):
         return self.map(lambda axis: pad(axis, size))
 
     def as_rows(self) -> "Locations":
-        return self.take(np.s_[..., :, None])
+        return self.take((slice(None),) * self.axes[0].ndim + (None,))
 
     def as_columns(self) -> "Locations":
-        return self.take(np.s_[..., None, :])
+        return self.take((slice(None),) * (self.axes[0].ndim - 1) + (None,))
 
     def shifted(self, offset: Array) -> "Locations":
-        return self._replace(axes=tuple(axis + offset[k] for k, axis in enumerate(self.axes)))
+        """The points at an offset."""
+        axes = tuple(axis + offset[k] for k, axis in enumerate(self.axes))
+        return self._replace(axes=axes, support=None)
+
+    def over(self, support: Array) -> "Locations":
+        """Each as an average over the same ``support``, if there is one, ready for a covariance."""
+        return self if support is None else self._replace(support=support)
+
+    @property
+    def is_point(self) -> Array:
+        if self.support is None or self.support.shape[-2] == 1:
+            return self.support is None
+        return (self.support[..., :-1] == 0).all(axis=(-2, -1))
+
+    def nodes(self) -> tuple["Locations", Ints, Floats]:
+        """The points that a list of locations averages, whose each is, and its weight."""
+        if self.support is None:
+            return self, np.arange(self.size), np.ones(self.size)
+        owner, node = np.nonzero(self.support[..., -1])
+        found = self.support[owner, node].T
+        return self._replace(support=None).take(owner).shifted(found), owner, found[-1]
 
     def joined(self, other: "Locations") -> "Locations":
         return jax.tree.map(lambda first, second: np.concatenate([first, second]), self, other)

@@ -18,6 +18,7 @@ from mbgeo.kernels.parameters import NUGGET, Estimate, Kind, Node, Parameter, Ro
 
 BOXCOX = Role(Kind.EXPONENT, valid=(-5, 5), search=(-3, 3), typical=0.5)
 DISPERSION = Role(Kind.SHAPE, search=(1e-5, 1e3), typical=0.3)
+_TINY_STEP = 4096
 _FIELD_ORDER = {
     "variance": 0,
     "slope": 0,
@@ -185,30 +186,36 @@ class Process(Node):
         settings = [held.get(index, slot.setting) for index, slot in enumerate(self.slots)]
         return self.structure.unflatten(settings)
 
+    @property
+    def is_microscale(self) -> Flags:
+        return np.array([s.role.kind is Kind.NUGGET and s.term is not None for s in self.slots])
+
     def without_microscale(self, values: Floats) -> Floats:
         """The parameter vector with each microscale variance moved into its stratum's nugget."""
         moved, nuggets = values.copy(), [i for i, s in enumerate(self.slots) if s.field == "nugget"]
-        for index, slot in enumerate(self.slots):
-            if slot.role.kind is Kind.NUGGET and slot.term is not None:
-                moved[index], moved[nuggets[slot.stratum]] = (
-                    0,
-                    moved[nuggets[slot.stratum]] + values[index],
-                )
+        for index in np.flatnonzero(self.is_microscale):
+            moved[nuggets[self.slots[index].stratum]] += values[index]
+            moved[index] = 0
         return moved
 
-    def covariance(self, first: Locations, second: Locations, support: Array = None) -> Array:
-        """The field's covariance. With ``support``, ``second`` is averaged over those offsets."""
+    def covariance(self, first: Locations, second: Locations) -> Array:
+        """The field's covariance, between averages where the locations have a support."""
 
-        def at(there: Locations) -> Array:
+        def at(here: Locations, there: Locations, continuous: bool = True) -> Array:
             return sum(
-                one * other * self._between(a, b, continuous=support is not None)
-                for one, a in first.summands()
+                one * other * self._between(a, b, continuous=continuous)
+                for one, a in here.summands()
                 for other, b in there.summands()
             )
 
-        if support is None:
-            return at(second)
-        return _mean_over(support, lambda offset: at(second.shifted(offset)))
+        if first.support is None and second.support is None:
+            return at(first, second, False)
+        total = _average(
+            second, lambda there: _average(first, lambda here: at(here, there), inner=True)
+        )
+        # Only points have microscale variation.
+        microscale = at(first, second, False) - at(first, second)
+        return total + jnp.where(first.is_point & second.is_point, microscale, 0.0)
 
     def _between(self, first: Locations, second: Locations, *, continuous: bool) -> Array:
         def between(kernel: Kernel) -> Array:
@@ -226,30 +233,25 @@ class Process(Node):
         """The variance of each effect that measurements share, and the labels by which they do."""
         shared = list(zip(self.groups, locations.groups or (), strict=False))
         if self.site_effect and locations.sample is not None:
-            shared.append((self._nugget_of(locations), locations.sample))
+            shared.append((self.nugget_of(locations), locations.sample))
         return shared
 
-    def variance(self, locations: Locations, support: Array = None) -> Array:
-        """The variance of the field, or of its average over the offsets in ``support``."""
-        if support is None:
-            return self.covariance(locations, locations)
-        if not self.is_intrinsic and locations.stratum is None:  # the same for every block
-            shape, locations = locations.axes[0].shape, locations.map(lambda a: a.ravel()[:1])
-            return jnp.full(shape, self._block_variance(locations, support)[0])
-        return self._block_variance(locations, support)
-
-    def _block_variance(self, locations: Locations, support: Array) -> Array:
-        return _mean_over(
-            support, lambda offset: self.covariance(locations.shifted(offset), locations, support)
-        )
+    def variance(self, locations: Locations) -> Array:
+        """The variance of the field, or of its average."""
+        one_support = locations.support is not None and locations.support.ndim == 2
+        if one_support and not self.is_intrinsic and locations.stratum is None:
+            first = locations._replace(support=None).map(lambda array: array.ravel()[:1])
+            first = first.over(locations.support)
+            return jnp.full(locations.axes[0].shape, self.covariance(first, first)[0])
+        return self.covariance(locations, locations)
 
     def nugget(self, locations: Locations) -> Array:
         """The variance of the error that a measurement shares with no other of its variable."""
         if self.site_effect:
             return 0.0
-        return sum(weight**2 * self._nugget_of(part) for weight, part in locations.summands())
+        return sum(weight**2 * self.nugget_of(part) for weight, part in locations.summands())
 
-    def _nugget_of(self, locations: Locations) -> Array:
+    def nugget_of(self, locations: Locations) -> Array:
         if locations.stratum is None:
             return self.nuggets[0]
         return namespace(locations.stratum, *self.nuggets).array(self.nuggets)[locations.stratum]
@@ -268,7 +270,7 @@ class Process(Node):
     def semivariance(self, lags: Locations) -> Array:
         """Half the variance of the difference of two measurements that lie ``lags`` apart."""
         signal = self._by_stratum(lags, lags, lambda kernel: kernel.at_lag(lags.axes)[1])
-        return signal + self._nugget_of(lags) + sum(self.groups)
+        return signal + self.nugget_of(lags) + sum(self.groups)
 
     def _by_stratum(
         self, first: Locations, second: Locations, evaluate: Callable[[Kernel], Array]
@@ -302,10 +304,22 @@ def _structured_variance(term: Term) -> float:
     return np.inf if term.unbounded else getattr(term, "variance", None) or 0.0
 
 
-def _mean_over(offsets: Array, function: Callable[[Array], Array]) -> Array:
-    zero = jnp.zeros(jax.eval_shape(function, offsets[0]).shape)
-    total, _ = jax.lax.scan(lambda total, offset: (total + function(offset), None), zero, offsets)
-    return total / len(offsets)
+def _average(
+    locations: Locations, function: Callable[[Locations], Array], *, inner: bool = False
+) -> Array:
+    """A node at a time, to spare memory; all at once in an ``inner`` loop whose steps are tiny."""
+    if locations.support is None:
+        return function(locations)
+
+    @jax.checkpoint  # type: ignore[attr-defined]
+    def term(node: Array) -> Array:
+        return node[-1] * function(locations.shifted(node))
+
+    nodes = jnp.moveaxis(locations.support, (-2, -1), (0, 1))
+    zero = jnp.zeros(jax.eval_shape(term, nodes[0]).shape)
+    if inner and zero.size <= _TINY_STEP:
+        return jax.vmap(term)(nodes).sum(axis=0)
+    return jax.lax.scan(lambda total, node: (total + term(node), None), zero, nodes)[0]
 
 
 def term_labels(kernel: Kernel) -> list[str]:

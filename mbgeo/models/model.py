@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, overload
 import numpy as np
 
 from mbgeo.arrays import Seed, require_float64
+from mbgeo.data.areas import Areas
 from mbgeo.data.auxiliary import LIMITS, Auxiliary
 from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
@@ -20,6 +21,7 @@ from mbgeo.inference.nuts import Run
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.models.bayes import LogDensity, PriorPredictive
+from mbgeo.problems.areal import ArealProblem, require_linear
 from mbgeo.problems.censored import CensoredProblem
 from mbgeo.problems.generalised import GeneralisedProblem
 from mbgeo.problems.problem import Problem
@@ -44,7 +46,7 @@ class Model:
     Args:
         formula: Such as ``"log(zinc) ~ sqrt(dist) + C(soil)"``.
         data: A table or GeoDataFrame with a row for each observation. Rows with gaps are
-            left out.
+            left out. A polygon's value is an average over it.
         coords: One to three coordinate columns; by default the geometry, or ``x`` and ``y``.
         kernel: The field's covariance; ``Exponential()`` by default.
         nugget: The variance of the measurement error.
@@ -66,6 +68,7 @@ class Model:
             a geometry to. ``"planar"`` uses the numbers as they are.
         covariates: An xarray raster, or a list or dict of them. Bands are sampled wherever the
             data or new locations lack a column of their name.
+        area_points: The points that stand for each polygon of the data; by default 16 to 64.
         approximation: ``"auto"``, ``"exact"`` or ``Vecchia(...)``.
         context: Your own functions and constants, by the names that the formula uses.
 
@@ -105,6 +108,7 @@ class Model:
         strata: Hashable | None = None,
         crs: CrsLike = None,
         covariates: Rasters = None,
+        area_points: int | None = None,
         approximation: Approximation = "auto",
         context: Mapping[str, Any] | None = None,
     ) -> None:
@@ -131,10 +135,15 @@ class Model:
             strata=strata,
             context=context,
             auxiliary=Auxiliary.of(names, trials, censored),
+            areas=Areas(area_points),
         )
         options: dict[str, Any] = {"kernel": kernel, "nugget": nugget, "groups": list(variances)}
         options |= {"mean": mean, "coefficients": coefficients, "approximation": approximation}
-        if family != "gaussian":
+        if dataset.rows.support is not None:
+            link = None if family == "gaussian" else family
+            require_linear(family=link, transform=transform, censored=censored)
+            problem = ArealProblem.of(dataset, **options)
+        elif family != "gaussian":
             problem = GeneralisedProblem.of(
                 dataset, family=FAMILIES[family], dispersion=dispersion, **options
             )

@@ -33,7 +33,7 @@ class Targets(NamedTuple):
     design: Floats
     offset: Floats
     noise: Floats | None  # known error variances; None leaves out the nugget too
-    support: Floats | None = None  # offsets to average over
+    support: Floats | None = None  # one for all the targets, in place of their locations' own
     own: Ints | None = None  # for each target, its own row and any more to leave out, or -1
     trials: Floats | None = None
 

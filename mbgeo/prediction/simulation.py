@@ -1,8 +1,10 @@
 """Joint draws of the field, with and without data."""
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
+from scipy import sparse
 
 from mbgeo.arrays import Floats, Ints, chunks, pad
 from mbgeo.errors import NumericalError, TooLargeError
@@ -33,6 +35,7 @@ class FieldSampler:
     ) -> None:
         _, first, back = np.unique(locations.keys(), axis=0, return_index=True, return_inverse=True)
         self._back: Ints = back.ravel()
+        self.size = locations.size
         self._values = np.where([slot.field == "nugget" for slot in process.slots], 0.0, values)
         sites, numbers = locations.take(first), process.at(self._values)
         # Vecchia's small errors grow from block to block in a very smooth field without noise.
@@ -68,6 +71,36 @@ class FieldSampler:
         return draws[self._back]
 
 
+class _AverageSampler:
+    """Draws the field at lists of locations, of which some are averages over their nodes."""
+
+    def __init__(self, process: Process, values: Floats, parts: list[Locations]) -> None:
+        nodes, owners, weights = zip(*(part.nodes() for part in parts), strict=True)
+        self._average = sparse.block_diag(
+            [
+                sparse.csr_array((weight, (owner, np.arange(len(owner)))), (part.size, len(owner)))
+                for part, owner, weight in zip(parts, owners, weights, strict=True)
+            ],
+            "csr",
+        )
+        micro, self.size = process.is_microscale, self._average.shape[1]
+        self._field = FieldSampler(
+            process, values * ~micro, reduce(Locations.joined, nodes), "auto"
+        )
+        self._points = np.concatenate([np.broadcast_to(p.is_point, p.size) for p in parts])
+        self._microscale = None
+        if values[micro].any() and self._points.any():
+            centres = reduce(Locations.joined, (part._replace(support=None) for part in parts))
+            alone = values * (micro | ~process.is_variance)
+            self._microscale = FieldSampler(process, alone, centres.take(self._points), "auto")
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        drawn = self._average @ self._field.draw(count, rng)
+        if self._microscale is not None:
+            drawn[self._points] += self._microscale.draw(count, rng)
+        return drawn
+
+
 def conditional(
     kriger: Kriger,
     process: Process,
@@ -85,18 +118,22 @@ def conditional(
     kriger, values = kriger.given(values)
     solver, response, numbers = kriger.solver, kriger.response, process.at(values)
     sites = solver.sites.take(np.s_[: solver.count])
-    everywhere = sites.without_errors().joined(targets.locations.without_errors())
-    sampler = FieldSampler(process, values, everywhere, approximation)
-    measured_at, noise = sites, solver.noise[: solver.count]
+    parts = [sites.without_errors(), targets.locations.without_errors()]
+    sampler: FieldSampler | _AverageSampler
+    if all(part.support is None for part in parts):
+        sampler = FieldSampler(process, values, Locations.joined(*parts), approximation)
+    else:
+        sampler = _AverageSampler(process, values, parts)
+    measured_at, noise = sites._replace(support=None), solver.noise[: solver.count]
     if targets.noise is not None:
-        measured_at, noise = sites.joined(targets.locations), np.r_[noise, targets.noise]
+        measured_at, noise = measured_at.joined(targets.locations), np.r_[noise, targets.noise]
     # The data are the same for all draws, or each has its own.
     priors, beliefs = np.hsplit(kriger.prior_rows, [response.rank])
     data, beliefs = (
         np.broadcast_to(a, (len(a), count)) for a in (response.latent(values), beliefs)
     )
     draws = np.empty((count, targets.size))
-    for rows in chunks(count, int(np.clip(_BATCH_VALUES // (sites.size + targets.size), 1, 1024))):
+    for rows in chunks(count, int(np.clip(_BATCH_VALUES // sampler.size, 1, 1024))):
         batch = rows.stop - rows.start
         drawn = sampler.draw(batch, rng)
         drawn[: len(noise)] += numbers.draw_errors(measured_at, batch, rng)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Flags, Floats, bucket, pad, require_float64
+from mbgeo.data.areas import SUPPORT
 from mbgeo.data.auxiliary import GROUPS, SAMPLE, TRIALS
 from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.data.formula import Design
@@ -138,7 +139,11 @@ class Problem:
         if process.is_intrinsic and (self.trend.basis.constant is None or self.trend.has_priors):
             raise ModelError("An unbounded variogram needs an unknown intercept, with no prior.")
         noiseless = (np.array([n == 0 for n in process.nuggets])[self.stratum]) & (rows.noise == 0)
-        if noiseless.any() and (repeated := repeated_sites(self.dataset, noiseless)).any():
+        repeated = repeated_sites(self.dataset, noiseless) if noiseless.any() else noiseless
+        if rows.support is not None:  # different shapes may share a centre
+            shapes = pd.DataFrame(np.c_[rows.coordinates, rows.extras[SUPPORT]])
+            repeated &= shapes.duplicated(keep=False).to_numpy()
+        if repeated.any():
             raise DataError(
                 f"Sites repeat in {rows.describe(repeated)}, which a nugget of 0 cannot explain. "
                 "Estimate the nugget, or average those rows."
@@ -213,6 +218,14 @@ class Problem:
         points = self.dataset.coordinates.embed(rows.coordinates)
         groups = tuple(rows.extras[GROUPS].T) if GROUPS in rows.extras else None
         labels = {"sample": rows.extras.get(SAMPLE), "groups": groups}
+        if (support := rows.support) is not None:
+            nodes = (rows.coordinates[:, None] + support[..., :-1]).reshape(
+                -1, support.shape[2] - 1
+            )
+            nodes = self.dataset.coordinates.embed(nodes).reshape(
+                *support.shape[:2], points.shape[1]
+            )
+            labels["support"] = np.dstack([nodes - points[:, None], support[..., -1]])
         return Locations.of(points - self._origin, rows.stratum, **labels)
 
     @cached_property

@@ -25,7 +25,7 @@ from mbgeo.prediction.selection import Mix
 from mbgeo.problems import jitter
 from mbgeo.problems.problem import Problem
 from mbgeo.results import accuracy, cross_validation, groups, mapping, tiles
-from mbgeo.results.mapping import Kriging
+from mbgeo.results.mapping import Averaging, Kriging
 from mbgeo.results.mixtures import Mixtures
 from mbgeo.results.prediction import Prediction
 from mbgeo.results.report import Report, Reported, number
@@ -112,13 +112,15 @@ class Result(Reported):
         trend: str = "global",
         block: ArrayLike | None = None,
         block_points: int | None = None,
+        area_points: int | None = None,
+        weights: Any = None,
     ) -> Prediction:
         """Krige at the rows of a table or the cells of an xarray grid.
 
         For a grid backed by Dask, ``to_xarray()`` of the result is lazy, tile by tile.
 
         Args:
-            new: The coordinates and covariates to predict at.
+            new: The coordinates and covariates to predict at. A polygon gets its average.
             target: ``"observation"`` for a new measurement, ``"signal"`` for the trend plus the
                 field, or ``"field"`` for the field alone, which needs no covariates.
             neighbors: Use only so many nearest sites, in the kernel's anisotropic metric.
@@ -126,10 +128,12 @@ class Result(Reported):
             trend: ``"local"`` estimates the trend anew in each neighbourhood, as gstat does.
             block: The sides of a rectangle around each row, to average over without the noise.
             block_points: The points along each side of a block; by default 4 or more.
+            area_points: The points that stand for each polygon; by default 16 to 1,024.
+            weights: A population to weight each polygon's average by: a raster of one band, or a
+                GeoDataFrame of points with one column.
         """
-        mapper = mapping.Mapper.of(
-            self, target, Kriging(neighbors, radius, trend), block, block_points
-        )
+        averaging = Averaging(block, block_points, area_points, weights)
+        mapper = mapping.Mapper.of(self, target, Kriging(neighbors, radius, trend), averaging)
         return self._map(mapper, new)
 
     @staticmethod
@@ -137,13 +141,21 @@ class Result(Reported):
         return tiles.TiledPrediction(mapper, new) if tiles.is_lazy(new) else mapper.predict(new)
 
     def simulate(
-        self, new: tables.Table, *, draws: int = 1, seed: Seed = None, target: str = "observation"
+        self,
+        new: tables.Table,
+        *,
+        draws: int = 1,
+        seed: Seed = None,
+        target: str = "observation",
+        area_points: int | None = None,
+        weights: Any = None,
     ) -> Simulation:
-        """Draw jointly at all rows of ``new``, given the data. ``target`` is as in ``predict``.
+        """Draw jointly at all rows of ``new``, given the data. Options are as in ``predict``.
 
         Use ``target="signal"`` for averages, areas and maxima of the true surface.
         """
-        return mapping.Mapper.of(self, target, Kriging()).simulate(new, draws, seed)
+        averaging = Averaging(area_points=area_points, weights=weights)
+        return mapping.Mapper.of(self, target, Kriging(), averaging).simulate(new, draws, seed)
 
     def score(
         self,

@@ -1,31 +1,36 @@
-"""Rectangular blocks as targets."""
+"""Blocks and polygons as targets: a block's support, and averages that need joint draws."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Floats, chunks
+from mbgeo.data.areas import MOST_POINTS, POINTS_PER_RANGE
 from mbgeo.data.dataset import Rows
 from mbgeo.data.grid import per_axis
-from mbgeo.errors import NumericalError, check_count
+from mbgeo.errors import check_count
 from mbgeo.inference.scales import reaches
 from mbgeo.prediction import simulation
-from mbgeo.prediction.distributions import Mixture, Sample
 from mbgeo.prediction.kriging import Kriger, Targets
-from mbgeo.prediction.selection import Mix
 from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
-from mbgeo.results.mixtures import Mixtures
 
 DRAWS = 2000
-_MOST_POINTS = 1024
+_NODES_AT_ONCE = 512
+_VALUES_AT_ONCE = 20_000_000
 
 
-def offsets(problem: Problem, values: Floats, block: ArrayLike, points: int | None) -> Floats:
-    """The centres of equal cells within a block, relative to its own.
+def shortest_range(problem: Problem, values: Floats) -> float:
+    """The shortest practical range, which says how finely an average must be sampled."""
+    found = reaches(problem.process, values).items()
+    return min((values[index] * reach for index, reach in found), default=np.inf)
+
+
+def support(problem: Problem, values: Floats, block: ArrayLike, points: int | None) -> Floats:
+    """The centres of equal cells within a block, relative to its own, and their weights.
 
     By default there are 4 a side, as in gstat, or more for a block that is wide against the range.
     """
@@ -33,80 +38,74 @@ def offsets(problem: Problem, values: Floats, block: ArrayLike, points: int | No
     coordinates.require_planar("A block")
     sides = per_axis("block", block, coordinates.names)
     if points is None:
-        ranges = [
-            values[index] * reach for index, reach in reaches(problem.process, values).items()
-        ]
-        wanted = np.ceil(12 * sides / min(ranges, default=np.inf))
-        counts = np.clip(wanted, 4, round(_MOST_POINTS ** (1 / len(sides))))
+        wanted = np.ceil(POINTS_PER_RANGE * sides / shortest_range(problem, values))
+        counts = np.clip(wanted, 4, round(MOST_POINTS ** (1 / len(sides))))
     else:
         check_count("block_points", points)
         counts = np.full(len(sides), points)
     axes = [side * ((np.arange(n) + 0.5) / n - 0.5) for side, n in zip(sides, counts, strict=True)]
-    return np.column_stack([axis.ravel() for axis in np.meshgrid(*axes)])
+    return np.column_stack([axis.ravel() for axis in np.meshgrid(*axes, 1 / counts.prod())])
+
+
+class Nodes(NamedTuple):
+    """The points of some areas, area by area, and their weights as ``(areas, nodes)``."""
+
+    points: Targets
+    weights: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, rows: Rows, block: Floats | None) -> "Nodes":
+        support = rows.support_or(block)
+        points = problem.targets(problem.dataset.at_nodes(rows, support), "observation")
+        return cls(points._replace(locations=points.locations.without_errors()), support[..., -1])
+
+    @classmethod
+    def in_runs(cls, problem: Problem, rows: Rows, block: Floats | None) -> Iterator["Nodes"]:
+        count, each = rows.support_or(block).shape[:2]
+        for run in tracked(chunks(count, max(_NODES_AT_ONCE // each, 1)), "Averaging"):
+            yield cls.of(problem, rows.take(np.isin(np.arange(count), np.r_[run])), block)
+
+    @property
+    def size(self) -> int:
+        return len(self.weights)
+
+    def average(self, values: Floats) -> Floats:
+        """Over each area, of values at the points along the last axis."""
+        return np.vecdot(values.reshape(*values.shape[:-1], *self.weights.shape), self.weights)
 
 
 @dataclass(frozen=True)
-class TransformedBlocks:
-    """Block averages on the data's scale, which only joint draws within each block can give.
+class Averager:
+    """Draws averages on the data's scale, which only joint draws within each area can give.
 
-    The value at a point is its expected measurement: the back-transform averaged over the noise.
+    The value at a point is ``inverse(latent, parameters)``, averaged over the microscale variation
+    and, if ``noisy``, over the errors of a measurement.
     """
 
     problem: Problem
     kriger: Kriger
-    mix: Mix
-    rows: Rows
-    support: Floats
+    inverse: Callable[[Floats, Floats], Floats]
+    noisy: bool = True
 
-    def __iter__(self) -> Iterator[Sample]:
-        rng, count = np.random.default_rng(0), len(self.rows.noise)
-        shares = np.round(DRAWS * self.mix.weights).astype(int)
-        for part in tracked(chunks(count, max(512 // len(self.support), 1)), "Blocks"):
-            points = self._points(self.rows.take(np.isin(np.arange(count), np.r_[part])))
-            try:  # the mean is known exactly, which takes its sampling error out of the draws
-                mean = Mixtures(self.kriger, self.mix, points, transformed=True).whole.mean()
-            except NumericalError:
-                raise NumericalError(
-                    "A block averages expected measurements, which this back-transform does not "
-                    "have. Use the median at points, or simulate(..., target='signal').average()."
-                ) from None
-            draws = np.concatenate(
-                [
-                    self._draw(values, points, each, rng)
-                    for values, each in zip(self.mix.sets, shares, strict=True)
-                    if each
-                ]
+    def draw(self, state: Floats, nodes: Nodes, count: int, rng: np.random.Generator) -> Floats:
+        """As ``(count, areas)``."""
+        problem, points = self.problem, nodes.points
+        process, (kriger, given) = problem.process, self.kriger.given(state)
+        values = process.without_microscale(given)
+        variance = process.at(values).nugget_of(points.locations)
+        if not self.noisy:
+            variance = variance - process.at(given).nugget_of(points.locations)
+        elif process.site_effect:  # a family's groups are among its errors
+            variance = variance + sum(process.at(values).groups)
+        rule = np.polynomial.hermite_e.hermegauss(7 if np.any(variance) else 1)
+        signal, found = points._replace(noise=None), []
+        for run in chunks(count, max(_VALUES_AT_ONCE // max(points.size, 1), 1)):
+            latent = simulation.conditional(
+                kriger, process, values, signal, run.stop - run.start, rng, "auto"
             )
-            averages = draws.reshape(len(draws), len(self.support), -1).mean(axis=1)
-            yield Sample(
-                averages * mean.reshape(len(self.support), -1).mean(axis=0) / averages.mean(axis=0)
+            expected = sum(
+                weight * nodes.average(self.inverse(latent + score * np.sqrt(variance), values))
+                for score, weight in zip(*rule, strict=True)
             )
-
-    def _points(self, rows: Rows) -> Targets:
-        """All the points of some blocks, offset by offset."""
-        problem = self.problem
-        parts = [
-            problem.targets(
-                rows._replace(coordinates=rows.coordinates + shift),
-                "observation",
-                problem.dataset.shifted_design(rows, shift),
-            )
-            for shift in self.support
-        ]
-        return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
-
-    def _draw(
-        self, values: Floats, points: Targets, count: int, rng: np.random.Generator
-    ) -> Floats:
-        process, (kriger, values) = self.problem.process, self.kriger.given(values)
-        values = process.without_microscale(values)
-        signal = points._replace(noise=None)
-        latent = simulation.conditional(
-            kriger, process, values, signal, count, rng, self.problem.approximation
-        )
-        noise = np.sqrt(points.error_variance(process.at(values)))
-        measured = Mixture(
-            np.ones((1, 1)), latent, noise, values[-1:], self.kriger.response.log_pivot
-        )
-        scores, weights = np.polynomial.hermite_e.hermegauss(7)
-        return np.average([measured.at_score(score) for score in scores], axis=0, weights=weights)
+            found.append(expected / rule[1].sum())
+        return np.concatenate(found)

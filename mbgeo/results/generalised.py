@@ -12,21 +12,25 @@ from numpy.typing import ArrayLike
 from mbgeo.arrays import Floats, Seed
 from mbgeo.data import tables
 from mbgeo.data.auxiliary import TRIALS
+from mbgeo.data.dataset import Rows
 from mbgeo.errors import DataError, MbgeoError, ModelError, check_choice, check_count
 from mbgeo.families.generalised import Family
 from mbgeo.inference.maximum import refine
 from mbgeo.prediction.counts import Counts, Linked
-from mbgeo.prediction.distributions import Mixture
+from mbgeo.prediction.distributions import Mixture, Sample
 from mbgeo.prediction.kriging import Targets
+from mbgeo.prediction.selection import Mix
 from mbgeo.problems.generalised import GeneralisedProblem
 from mbgeo.problems.problem import Problem
+from mbgeo.results.blocks import DRAWS, Averager, Nodes
 from mbgeo.results.importance import Importance
 from mbgeo.results.latent import LatentFit, LatentPosterior, LatentResult
-from mbgeo.results.mapping import Kriging, Mapper
+from mbgeo.results.mapping import Averaging, Kriging, Mapper
 from mbgeo.results.prediction import Prediction
 from mbgeo.results.simulation import Simulation
 from mbgeo.solvers.base import JITTER
 
+_PARAMETER_SETS = 32  # of a posterior, in an average
 _ROUTINE_CHECK = 1000  # the most sites at which a summary checks the approximation unasked
 
 
@@ -63,6 +67,33 @@ class _ScaledMapper(Mapper):
             return name
         return f"{family.link_name} " * (self.scale == "link") + f"{family.mean_name} of {name}"
 
+    @property
+    def _is_linear(self) -> bool:
+        return self.scale == "link"
+
+    def _averages(self, rows: Rows) -> bool:
+        if (averages := super()._averages(rows)) and self.scale == "data":
+            raise ModelError(
+                "A count is made at a site, so a block or polygon has none. Use scale='response' "
+                "for its average prevalence or rate."
+            )
+        return averages
+
+    @property
+    def _averager(self) -> Averager:
+        return Averager(
+            self.result._problem,
+            self.kriger,
+            lambda latent, values: self._family.inverse_link(latent),
+            noisy=self.target == "observation",
+        )
+
+    def _sample(self, nodes: Nodes, mix: Mix, rng: np.random.Generator) -> Sample:
+        """A posterior's draws each have their own latent values, so they go in groups."""
+        states = self.result._states(DRAWS, _PARAMETER_SETS, rng)
+        draws = [self._averager.draw(state, nodes, len(own), rng) for state, own in states]
+        return Sample(np.concatenate(draws))
+
     def _trials(self, targets: Targets) -> Floats:
         if targets.trials is not None:
             if (bad := (targets.trials < 0) | (targets.trials % 1 > 0)).any():
@@ -93,17 +124,12 @@ class _ScaledMapper(Mapper):
 class GeneralisedResult(LatentResult):
     _problem: GeneralisedProblem
 
-    def _mapper(self, scale: str, target: str, kriging: Kriging, *block: Any) -> Mapper:
+    def _mapper(self, scale: str, target: str, kriging: Kriging, averaging: Averaging) -> Mapper:
         check_choice("scale", scale, ("response", "link", "data"))
-        mapper = Mapper.of(self, target, kriging, *block)
+        mapper = Mapper.of(self, target, kriging, averaging)
         if scale == "data" and target != "observation":
             raise ModelError("New data include the site's effect: use target='observation'.")
         scale = "link" if target == "field" else scale
-        if mapper.support is not None and scale != "link":
-            raise ModelError(
-                "A block is an average on the link's scale: pass scale='link'. For the mean "
-                "prevalence or rate of a region, use simulate(...).average(region, weights)."
-            )
         return _ScaledMapper(**vars(mapper), scale=scale)
 
     def predict(
@@ -117,15 +143,19 @@ class GeneralisedResult(LatentResult):
         trend: str = "global",
         block: ArrayLike | None = None,
         block_points: int | None = None,
+        area_points: int | None = None,
+        weights: Any = None,
     ) -> Prediction:
         """Predict with the options of ``Fit.predict``, on a ``scale``.
 
         ``"response"`` is the prevalence, rate or mean, ``"link"`` its logit or log, and ``"data"``
         a new count or measurement. Each includes the offset of ``new``. ``target="observation"``
         includes the effects of the site and its groups, and ``"signal"`` leaves them out.
+        A block or polygon gets the average on that scale, from joint draws unless it is the link's.
         """
         kriging = Kriging(neighbors, radius, trend)
-        return self._map(self._mapper(scale, target, kriging, block, block_points), new)
+        averaging = Averaging(block, block_points, area_points, weights)
+        return self._map(self._mapper(scale, target, kriging, averaging), new)
 
     def simulate(
         self,
@@ -135,9 +165,12 @@ class GeneralisedResult(LatentResult):
         draws: int = 1,
         seed: Seed = None,
         target: str = "observation",
+        area_points: int | None = None,
+        weights: Any = None,
     ) -> Simulation:
         """Draw jointly at all rows of ``new``, on a ``scale`` as in ``predict``."""
-        return self._mapper(scale, target, Kriging()).simulate(new, draws, seed)
+        averaging = Averaging(area_points=area_points, weights=weights)
+        return self._mapper(scale, target, Kriging(), averaging).simulate(new, draws, seed)
 
     @property
     def _shown(self) -> Problem:

@@ -1,6 +1,6 @@
 """The shape of the table or grid that a result answers, row for row."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +37,7 @@ class Layout:
             grid = rasters.sizes(bands), bands.coords
         shapes = geometry.of(frame)
         shapes = None if shapes is None else shapes.copy()
-        return cls(frame.index, given, given.read_as_given(frame), kept, grid, shapes)
+        return cls(frame.index, given, given.read_as_given(frame, areas=True), kept, grid, shapes)
 
     def fill(self, values: Floats) -> Floats:
         """Values for the complete rows, along the last axis, with NaN put in for the others."""
@@ -57,6 +57,22 @@ class Layout:
         edges = np.radians(self.points[:, 1]) + np.array([[-height / 2], [height / 2]])
         south, north = np.sin(edges.clip(-np.pi / 2, np.pi / 2))
         return EARTH_RADIUS_KM**2 * width * (north - south)
+
+    def plot(
+        self, panels: Sequence[tuple[Floats, str, str]], ax: Any, *, shared: bool = False
+    ) -> Any:
+        """A map for each ``(values, title, kind)``."""
+        from mbgeo.plots import choropleth, maps
+
+        drawn = self.points, self.coordinates, panels, ax
+        if not self._has_areas:
+            return maps.side_by_side(*drawn, shared=shared)
+        shapes = geometry.shapes(self.geometry, geographic=self.coordinates.geographic)
+        return choropleth.side_by_side(shapes, *drawn, shared=shared)
+
+    @property
+    def _has_areas(self) -> bool:
+        return not self.coordinates.by_name and geometry.has_polygons(self.geometry)
 
     def to_frame(self, columns: dict[Hashable, Floats]) -> pd.DataFrame:
         located = dict(zip(self.coordinates.names, self.points.T, strict=True))

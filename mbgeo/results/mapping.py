@@ -9,15 +9,17 @@ from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Floats, Seed, spread
 from mbgeo.data import tables
+from mbgeo.data.areas import SIZE, Areas
 from mbgeo.data.dataset import Rows
-from mbgeo.errors import check_choice, check_count, warn
+from mbgeo.errors import ModelError, NumericalError, check_choice, check_count, warn
 from mbgeo.families import boxcox
 from mbgeo.prediction import simulation
-from mbgeo.prediction.distributions import Mixture
+from mbgeo.prediction.distributions import Mixture, Sample
 from mbgeo.prediction.kriging import Kriger, Targets
 from mbgeo.prediction.selection import Mix
 from mbgeo.progress import tracked
 from mbgeo.results import blocks
+from mbgeo.results.blocks import Averager, Nodes
 from mbgeo.results.layout import Layout
 from mbgeo.results.mixtures import Mixtures
 from mbgeo.results.prediction import Prediction
@@ -37,6 +39,15 @@ class Kriging(NamedTuple):
     trend: str = "global"
 
 
+class Averaging(NamedTuple):
+    """The user's choice of what each prediction is an average over."""
+
+    block: ArrayLike | None = None
+    block_points: int | None = None
+    area_points: int | None = None
+    weights: Any = None
+
+
 @dataclass(frozen=True)
 class Mapper:
     """One way of predicting from a result. Tiles of a large map share its factorisation."""
@@ -44,24 +55,17 @@ class Mapper:
     result: "Result"
     kriger: Kriger
     target: str
-    support: Floats | None
+    block: Floats | None  # the support that all rows share
+    areas: Areas
 
     @classmethod
-    def of(
-        cls,
-        result: "Result",
-        target: str,
-        kriging: Kriging,
-        block: ArrayLike | None = None,
-        block_points: int | None = None,
-    ) -> "Mapper":
+    def of(cls, result: "Result", target: str, kriging: Kriging, averaging: Averaging) -> "Mapper":
         check_choice("target", target, ("observation", "signal", "field"))
-        support = (
-            None
-            if block is None
-            else blocks.offsets(result._problem, result._values, block, block_points)
-        )
-        return cls(result, result._kriger(kriging), target, support)
+        model, block = (result._problem, result._values), averaging.block
+        if block is not None:
+            block = blocks.support(*model, block, averaging.block_points)
+        areas = Areas(averaging.area_points, averaging.weights, blocks.shortest_range(*model))
+        return cls(result, result._kriger(kriging), target, block, areas)
 
     @property
     def name(self) -> str:
@@ -71,17 +75,39 @@ class Mapper:
     def _is_transformed(self) -> bool:
         return self.result._problem.response.transformed and self.target != "field"
 
-    def _read(self, new: tables.Table) -> tuple[Rows, Targets, Layout]:
+    @property
+    def _is_linear(self) -> bool:
+        """Whether an average on the scale of the answer is one of the Gaussian field."""
+        return not self._is_transformed
+
+    def _read(self, new: tables.Table, *, for_draws: bool = False) -> tuple[Rows, Targets, Layout]:
         frame, problem = tables.as_frame(new), self.result._problem
-        rows = problem.dataset.read_targets(frame, covariates=self.target != "field")
+        areas = replace(self.areas, for_draws=for_draws or not self._is_linear)
+        rows = problem.dataset.read_targets(frame, covariates=self.target != "field", areas=areas)
         layout = Layout.of(new, frame, problem.dataset.coordinates, rows.kept)
-        if self.support is None:
+        if not self._averages(rows):
             return rows, problem.targets(rows, self.target), layout
-        rows = rows._replace(extras={})  # a block is no measurement
-        design = problem.dataset.averaged_design(rows, self.support)
-        targets = problem.targets(rows, self.target, design)
-        signal = targets.locations.without_errors()
-        return rows, targets._replace(locations=signal, noise=None, support=self.support), layout
+        design = rows.design
+        if self.block is not None:
+            design = problem.dataset.averaged_design(rows, rows.support_or(self.block))
+        # An average is no measurement.
+        targets = problem.targets(rows, "field" if self.target == "field" else "signal", design)
+        return rows, targets._replace(support=self.block), layout
+
+    def _averages(self, rows: Rows) -> bool:
+        """Whether the rows are blocks or polygons, in a way that has a meaning."""
+        if rows.support is None:
+            if self.areas.weights is not None:
+                raise ModelError("weights= needs a GeoDataFrame of polygons to average over.")
+            return self.block is not None
+        if self.block is not None:
+            raise ModelError("block= makes rectangles around points: leave it out for polygons.")
+        if not rows.extras[SIZE].all() and (self.target == "observation" or not self._is_linear):
+            raise ModelError(
+                "A point is predicted as a measurement, and a polygon as an average without noise: "
+                "predict each kind on its own" + ", or pass target='signal'" * self._is_linear + "."
+            )
+        return True
 
     def sets_for(self, new: tables.Table) -> Mix:
         """The parameter vectors to mix for locations like these."""
@@ -94,10 +120,12 @@ class Mapper:
         mix = chosen or self.result._sets(
             self.kriger, targets.take(probes) if len(probes) else targets
         )
-        if self.support is not None and self._is_transformed:
-            samples = blocks.TransformedBlocks(
-                self.result._problem, self.kriger, mix, rows, self.support
+        if self._averages(rows) and not self._is_linear:
+            rng, runs = (
+                np.random.default_rng(0),
+                Nodes.in_runs(self.result._problem, rows, self.block),
             )
+            samples = (self._sample(nodes, mix, rng) for nodes in runs)
             return Prediction(
                 list(samples),
                 layout,
@@ -123,20 +151,60 @@ class Mapper:
             mix.error,
         )
 
+    def _sample(self, nodes: Nodes, mix: Mix, rng: np.random.Generator) -> Sample:
+        """The distribution of some averages of back-transformed expected measurements."""
+        try:  # the mean is known exactly, which takes its sampling error out of the draws
+            mean = Mixtures(self.kriger, mix, nodes.points, transformed=True).whole.mean()
+        except NumericalError:
+            raise NumericalError(
+                "A block or polygon averages expected measurements, which this back-transform does "
+                "not have. Use the median at points, or simulate(..., target='signal').average()."
+            ) from None
+        shares = np.round(blocks.DRAWS * mix.weights).astype(int)
+        draws = np.concatenate(
+            [
+                self._averager.draw(values, nodes, count, rng)
+                for values, count in zip(mix.sets, shares, strict=True)
+                if count
+            ]
+        )
+        return Sample(draws * nodes.average(mean) / draws.mean(axis=0))
+
+    @property
+    def _averager(self) -> Averager:
+        problem = self.result._problem
+        return Averager(
+            problem,
+            self.kriger,
+            lambda latent, values: boxcox.inverse(latent, values[-1], problem.response.log_pivot),
+        )
+
     def simulate(self, new: tables.Table, draws: int, seed: Seed) -> Simulation:
-        _, targets, layout = self._read(new)
+        targets, layout = self.read_for_draws(new)
         values = self.draw(targets, len(layout.kept), draws, seed)
         return Simulation(layout.fill(values), layout, self.name)
 
-    def draw(self, targets: Targets, places: int, draws: int, seed: Seed) -> Floats:
+    def read_for_draws(self, new: tables.Table) -> tuple[Targets | Nodes, Layout]:
+        rows, targets, layout = self._read(new, for_draws=True)
+        if self._averages(rows) and not self._is_linear:
+            return Nodes.of(self.result._problem, rows, self.block), layout
+        return targets, layout
+
+    def draw(self, targets: Targets | Nodes, places: int, draws: int, seed: Seed) -> Floats:
         """Joint draws as ``(draws, targets)``, which will take up so many ``places``."""
         check_count("draws", draws)
         simulation.require_room(draws, places)
         problem, rng = self.result._problem, np.random.default_rng(seed)
         # Each parameter vector costs a factorisation, so a large job shares one among draws.
-        affordable = int(np.clip(2e11 / (problem.size + targets.size) ** 3, 32, 500))
+        points = (
+            targets.points.size if isinstance(targets, Nodes) else targets.locations.nodes()[0].size
+        )
+        affordable = int(np.clip(2e11 / (problem.size + points) ** 3, 32, 500))
         values = np.empty((draws, targets.size))
         for state, own in tracked(self.result._states(draws, affordable, rng), "Simulating"):
+            if isinstance(targets, Nodes):
+                values[own] = self._averager.draw(state, targets, len(own), rng)
+                continue
             drawn = simulation.conditional(
                 self.kriger, problem.process, state, targets, len(own), rng, problem.approximation
             )

@@ -21,7 +21,7 @@ from mbgeo.results import cross_validation
 from mbgeo.results.base import Result
 from mbgeo.results.by_variable import MultiPrediction, MultiSimulation, MultiValidation
 from mbgeo.results.likelihood_fit import LikelihoodFit
-from mbgeo.results.mapping import Kriging, Mapper
+from mbgeo.results.mapping import Averaging, Kriging, Mapper
 from mbgeo.results.posterior import Posterior
 from mbgeo.results.report import Report
 from mbgeo.results.simulation import Simulation
@@ -121,6 +121,8 @@ class MultiResult(Result):
         trend: str = "global",
         block: ArrayLike | None = None,
         block_points: int | None = None,
+        area_points: int | None = None,
+        weights: Any = None,
     ) -> MultiPrediction:
         """Cokrige some ``variables``, by default all. ``neighbors`` counts those of each variable.
 
@@ -128,7 +130,8 @@ class MultiResult(Result):
         measured, an observation is the missing measurement of that same sample.
         """
         kriging = Kriging(neighbors, radius, trend)
-        mappers = self._mappers(variables, target, kriging, block, block_points)
+        averaging = Averaging(block, block_points, area_points, weights)
+        mappers = self._mappers(variables, target, kriging, averaging)
         found = {name: self._map(mapper, new) for name, mapper in mappers.items()}
         return MultiPrediction(found, mappers, copy.copy(new))
 
@@ -140,10 +143,13 @@ class MultiResult(Result):
         draws: int = 1,
         seed: Seed = None,
         target: str = "observation",
+        area_points: int | None = None,
+        weights: Any = None,
     ) -> MultiSimulation:
         """Draw the variables jointly at all rows of ``new``, given the data."""
-        mappers = self._mappers(variables, target, Kriging())
-        _, each, layouts = zip(*(mapper._read(new) for mapper in mappers.values()), strict=True)
+        averaging = Averaging(area_points=area_points, weights=weights)
+        mappers = self._mappers(variables, target, Kriging(), averaging)
+        each, layouts = zip(*(m.read_for_draws(new) for m in mappers.values()), strict=True)
         targets = jax.tree.map(lambda *arrays: np.concatenate(arrays), *each)
         places = sum(len(layout.kept) for layout in layouts)
         values = next(iter(mappers.values())).draw(targets, places, draws, seed)

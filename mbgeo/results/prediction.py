@@ -153,15 +153,13 @@ class Prediction:
         By default, the mean and the standard deviation, or the exceedance of a ``threshold``.
         ``width`` is that of the 95% interval. Returns the axes.
         """
-        from mbgeo.plots import maps
-
         if what is None:
             what = "exceedance" if threshold is not None else self._default_maps()
             what = what[0] if ax is not None and np.ndim(ax) == 0 and threshold is None else what
         panels = [
             self._panel(name, threshold) for name in ([what] if isinstance(what, str) else what)
         ]
-        return maps.side_by_side(self._layout.points, self._layout.coordinates, panels, ax)
+        return self._layout.plot(panels, ax)
 
     def _default_maps(self) -> Sequence[str]:
         if self._moments is None:

@@ -117,10 +117,7 @@ class Simulation:
 
     def plot(self, draws: int = 3, *, ax: Any = None) -> Any:
         """Maps of the first draws, on one colour scale. Returns the axes."""
-        from mbgeo.plots import maps
-
         check_count("draws", draws)
         shown = self.values[: draws if ax is None else np.size(ax)]
         panels = [(draw, f"{self.name}, draw {k}", "level") for k, draw in enumerate(shown)]
-        layout = self._layout
-        return maps.side_by_side(layout.points, layout.coordinates, panels, ax, shared=True)
+        return self._layout.plot(panels, ax, shared=True)

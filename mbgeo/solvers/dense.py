@@ -11,7 +11,7 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from mbgeo.arrays import Array, Floats, chunks, namespace, pad, power_of_two
-from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.locations import AREAS_AT_ONCE, Locations
 from mbgeo.kernels.process import Process
 from mbgeo.parallel import collect, in_threads
 from mbgeo.solvers import linalg
@@ -180,7 +180,13 @@ class Dense(Solver):
 
         def interpolate(targets: Locations, support: Floats | None) -> Interpolation:
             fitted, variance = np.empty((targets.size, columns.shape[1])), np.empty(targets.size)
-            length = height if targets.size > 256 else 256
+            length = (
+                AREAS_AT_ONCE
+                if targets.support is not None
+                else height
+                if targets.size > 256
+                else 256
+            )
 
             def fill(rows: slice) -> None:
                 part = targets.take(rows)
@@ -200,5 +206,5 @@ class Dense(Solver):
     @jax.jit
     def _cross(self, values: Array, targets: Locations, support: Array) -> tuple[Array, Array]:
         process = self.process(values)
-        cross = process.covariance(self.sites.as_columns(), targets.as_rows(), support)
-        return cross, process.variance(targets, support)
+        cross = process.covariance(self.sites.as_columns(), targets.as_rows().over(support))
+        return cross, process.variance(targets.over(support))

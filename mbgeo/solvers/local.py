@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from mbgeo.arrays import Array, Floats, Ints, chunks, pad, power_of_two
 from mbgeo.errors import TooLargeError, check_between, check_count
-from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.locations import AREAS_AT_ONCE, Locations
 from mbgeo.parallel import collect
 from mbgeo.solvers import batched, linalg
 from mbgeo.solvers.base import Interpolation, Solver
@@ -127,7 +127,7 @@ class LocalInterpolator:
                 "leave out both neighbors and radius to use all the data."
             )
         solver, columns = jax.device_put((self.solver, self.columns))
-        batch = batched.batch_size(size + width)
+        batch = batch_size(size + width, targets)
         # Nearby targets share sites, which then stay in the cache.
         order = quick_tree(points).indices
 
@@ -144,6 +144,12 @@ class LocalInterpolator:
         return Interpolation(fitted[:, 0], variance[:, 0], gram)
 
 
+def batch_size(order: int, targets: Locations) -> int:
+    """How many systems of this order go into one call of ``condition``."""
+    batch = batched.batch_size(order)
+    return batch if targets.support is None else min(batch, AREAS_AT_ONCE)
+
+
 @partial(jax.jit, static_argnames="with_gram")
 def condition(
     solver: Solver,
@@ -158,11 +164,11 @@ def condition(
     process, real = solver.process(values), near < solver.count
     sites = solver.sites.take(near)
     matrices = batched.covariances(solver, process, sites, solver.noise[near], real)
-    cross = process.covariance(sites.as_columns(), targets.as_rows(), support)
+    cross = process.covariance(sites.as_columns(), targets.as_rows().over(support))
     sides = jnp.where(real[:, None], jnp.concatenate([cross, columns[near].mT], axis=1), 0)
     whitened = batched.solve(linalg.cholesky(matrices), sides)
     weights, data = jnp.split(whitened, [cross.shape[1]], axis=1)
-    variance = process.variance(targets, support) - (weights * weights).sum(axis=-1)
+    variance = process.variance(targets.over(support)) - (weights * weights).sum(axis=-1)
     gram = batched.inner(data, data) if with_gram else jnp.zeros(len(near))
     return Interpolation(
         batched.inner(weights, data), jnp.where(real.any(axis=1)[:, None], variance, jnp.nan), gram

@@ -16,9 +16,8 @@ from mbgeo.arrays import Floats, Ints, chunks, numbered, pad
 from mbgeo.errors import TooLargeError
 from mbgeo.kernels.locations import Locations
 from mbgeo.parallel import collect
-from mbgeo.solvers import batched
 from mbgeo.solvers.base import Interpolation, Solver
-from mbgeo.solvers.local import SearchSpace, condition
+from mbgeo.solvers.local import SearchSpace, batch_size, condition
 from mbgeo.solvers.ordering import best_distinct, quick_tree
 
 _THINNING = 4
@@ -90,29 +89,36 @@ class MultiscaleInterpolator:
             cell = (np.cumsum(np.bincount(child) > 0) - 1)[child]
         return final, np.concatenate(centres)
 
-    def _sizes(self, centres: Floats, targets: Locations, support: Floats | None) -> Ints:
+    def _sizes(self, centres: Floats, cell: Ints, targets: Locations) -> Ints:
         """For each cell, how many of the nearest sites it needs, and how many in all."""
         tree, nearest = self._trees[0], np.full(len(centres), self._nearest)
         closest, close, farthest = tree.query(
             centres, [1, self._nearest // 4 + 1, self._nearest], workers=-1
         )[0].T
-        if support is not None:  # a block needs every site under it and around it
-            corner = targets.take(np.zeros(len(support), dtype=np.intp))
-            radius = np.linalg.norm(
-                self._space.place(corner.shifted(support.T)) - self._space.place(corner), axis=1
-            ).max()
+        if targets.support is not None:  # an area needs every site under it and around it
+            radius = np.zeros(len(centres))
+            np.maximum.at(radius, cell, self._radii(targets))
             covered = tree.query_ball_point(
                 centres, np.minimum(0.75 * farthest + radius, self._space.reach), return_length=True
             )
             if covered.max() > _MOST_UNDER_BLOCK:
                 raise TooLargeError(
-                    f"A block spans {covered.max():,} sites, past Vecchia's limit of "
-                    f"{_MOST_UNDER_BLOCK:,}. Use smaller blocks, or average joint draws."
+                    f"A block or polygon spans {covered.max():,} sites, past Vecchia's limit of "
+                    f"{_MOST_UNDER_BLOCK:,}. Use smaller ones, or average joint draws."
                 )
             nearest *= 2 ** np.ceil(np.log2(np.maximum(covered / self._nearest, 1))).astype(int)
         # Inside a gap no near site screens the far ones, so more of them count.
         far = np.where(closest > close / 2, 14 * self.neighbors, 3 * self.neighbors // 2)
         return np.minimum(np.column_stack([nearest, nearest + far]), len(self.order))
+
+    def _radii(self, targets: Locations) -> Floats:
+        """How far each target's support reaches, or the one that they all have."""
+        support = targets.support.reshape(-1, *targets.support.shape[-2:])
+        owner = np.repeat(np.arange(len(support)), support.shape[1])
+        centres = targets._replace(support=None).take(owner)
+        nodes = centres.shifted(support.reshape(len(owner), -1).T)
+        apart = np.linalg.norm(self._space.place(nodes) - self._space.place(centres), axis=1)
+        return apart.reshape(len(support), -1).max(axis=1)
 
     def _neighbours(self, centres: Floats, nearest: int, wanted: int) -> Ints:
         """Site numbers for each cell, with the count of sites in empty places."""
@@ -138,13 +144,15 @@ class MultiscaleInterpolator:
         cell, centres = self._cells(self._space.place(targets))
         fitted, variance = np.empty((targets.size, self.columns.shape[1])), np.empty(targets.size)
         sizes, kinds = np.unique(
-            self._sizes(centres, targets, support), axis=0, return_inverse=True
+            self._sizes(centres, cell, targets.over(support)), axis=0, return_inverse=True
         )
         for kind, (nearest, wanted) in enumerate(sizes.tolist()):
-            groups, owners = _groups(np.flatnonzero(kinds.ravel()[cell] == kind), cell)
+            chosen = np.flatnonzero(kinds.ravel()[cell] == kind)
+            alone = targets.support is not None  # an area costs more than a factorisation
+            groups, owners = (chosen[:, None], cell[chosen]) if alone else _groups(chosen, cell)
             used, owners = np.unique(owners, return_inverse=True)
             near = self._neighbours(centres[used], nearest, wanted)
-            batch = batched.batch_size(near.shape[1] + groups.shape[1])
+            batch = batch_size(near.shape[1] + groups.shape[1], targets)
             solver, columns = self._on_device
             found = collect(
                 condition(
