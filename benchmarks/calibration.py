@@ -1,7 +1,7 @@
-"""Simulation-based calibration of the sampler, with the table and with exact gradients.
+"""Simulation-based calibration of each sampler.
 
 If draws follow the posterior, the rank of a true value among them is uniform.
-Usage: python -m benchmarks.calibration [REPLICATES]
+Usage: python -m benchmarks.calibration [REPLICATES [CASE ...]]
 """
 
 import sys
@@ -10,36 +10,69 @@ import warnings
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 from scipy.spatial.distance import cdist
 
 import mbgeo as mg
 from mbgeo.progress import tracked
 
+CASES = ("table", "exact", "binary", "binomial", "poisson", "negative_binomial", "gamma", "censored")
 _SITES = 30
 _LOG_PRIORS = {"variance": (0.0, 0.5), "range": (-1.6, 0.6), "nugget": (-1.8, 0.7)}
+_LOG_DISPERSION = (-1.2, 0.5)
 
 
-def ranks(replicates, tabulate, draws=190):
+def _observe(case, latent, dispersion, rng):
+    """Columns of data given ``μ + S + ε``, and the options of their model."""
+    match case:
+        case "binary" | "binomial":
+            trials = 1 if case == "binary" else 12
+            z = rng.binomial(trials, special.expit(latent))
+            return {"z": z}, {"family": "binomial", "trials": trials}
+        case "poisson":
+            return {"z": rng.poisson(np.exp(latent))}, {"family": case}
+        case "negative_binomial" | "gamma":
+            z = rng.gamma(1 / dispersion, dispersion * np.exp(latent))
+            options = {"family": case, "dispersion": dist.LogNormal(*_LOG_DISPERSION)}
+            return {"z": z if case == "gamma" else rng.poisson(z)}, options
+        case "censored":  # ranks decide, so that every data set reuses one compiled program
+            low, high = np.sort(latent)[[11, -4]]
+            sides = np.select([latent < low, latent > high], ["left", "right"], "none")
+            return {"z": latent.clip(low, high), "side": sides}, {"censored": "side"}
+    return {"z": latent}, {}
+
+
+def ranks(replicates, case, draws=190):
     """Each true value's rank among thinned draws, as a share. The data come from plain NumPy."""
     priors = {name: dist.LogNormal(*moments) for name, moments in _LOG_PRIORS.items()}
     kernel, rows = mg.Exponential(variance=priors["variance"], range=priors["range"]), []
     for seed in tracked(range(replicates), "Replicates"):
         rng = np.random.default_rng(seed)
         truth = {name: rng.lognormal(*moments) for name, moments in _LOG_PRIORS.items()}
-        truth["mean"], sites = rng.normal(1, 2), rng.random((_SITES, 2))
+        belief = (1.0, 2.0) if case in ("table", "exact", "censored") else (0.5, 0.6)
+        truth["mean"], sites = rng.normal(*belief), rng.random((_SITES, 2))
         covariance = truth["variance"] * np.exp(-cdist(sites, sites) / truth["range"])
-        z = rng.multivariate_normal(
+        latent = rng.multivariate_normal(
             np.full(_SITES, truth["mean"]), covariance + truth["nugget"] * np.eye(_SITES)
         )
-        table = pd.DataFrame(sites, columns=["x", "y"]).assign(z=z)
-        model = mg.Model(
-            "z ~ 1", table, kernel=kernel, nugget=priors["nugget"], mean=dist.Normal(1.0, 2.0)
+        dispersion = rng.lognormal(*_LOG_DISPERSION)
+        columns, options = _observe(case, latent, dispersion, rng)
+        if case == "binary" and not np.ptp(columns["z"]):
+            continue  # refused, and choosing data sets by their data keeps the ranks uniform
+        table = pd.DataFrame(sites, columns=["x", "y"]).assign(**columns)
+        options |= {"kernel": kernel, "nugget": priors["nugget"], "mean": dist.Normal(*belief)}
+        posterior = mg.Model("z ~ 1", table, **options).sample(
+            seed=rng, chains=1, draws=draws, warmup=60, tabulate=case == "table"
         )
-        posterior = model.sample(seed=rng, chains=1, draws=draws, warmup=60, tabulate=tabulate)
-        assert (posterior.table_error is not None) == tabulate
-        found = posterior.to_frame().assign(mean=posterior._coefficient_draws[0, :, 0])[::5]
-        rows.append(((found < pd.Series(truth)).sum() + rng.random(4)) / (len(found) + 1))
+        assert (posterior.table_error is not None) == (case == "table")
+        found = posterior.to_frame().assign(mean=posterior._coefficient_draws[0, :, 0])
+        if "dispersion" in options:
+            truth["dispersion"] = dispersion
+        if "family" in options:  # the linear predictor at one site
+            unit, truth["field"] = posterior._problem.unit[0], latent[0]
+            found["field"] = found["mean"] + posterior._latent[:, 1 + unit]
+        below = (found[::5] < pd.Series(truth)[found.columns]).sum()
+        rows.append((below + rng.random(len(truth))) / (len(found[::5]) + 1))
     return pd.DataFrame(rows)
 
 
@@ -56,10 +89,8 @@ def p_values(shares):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mg.MbgeoWarning)
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 500
-    paths = {"table": True, "exact": False}
-    table = pd.concat(
-        {name: p_values(ranks(count, tabulate)) for name, tabulate in paths.items()}, axis=1
-    )
-    print(f"p-values from {count} replicates\n{table.round(3)}")
-    sys.exit(0 if table.min(axis=None) > 0.05 / table.size else "The ranks are not uniform.")
+    count, found = int(sys.argv[1]) if len(sys.argv) > 1 else 500, []
+    for name in sys.argv[2:] or CASES:
+        found += (table := p_values(ranks(count, name))).stack().tolist()
+        print(f"{name}: p-values from {count} replicates\n{table.T.round(3)}", flush=True)
+    sys.exit(0 if min(found) > 0.05 / len(found) else "The ranks are not uniform.")

@@ -93,4 +93,5 @@ class CensoredProblem(Problem):
         return predicted.component_log_likelihood(*rows.extras[LIMITS].T)
 
     def scores(self, predicted: Mixture, rows: Rows, level: float) -> dict[str, Floats]:
-        return discrete.of_censored(predicted, *rows.extras[LIMITS].T, level)
+        lower, upper = rows.extras[LIMITS].T
+        return discrete.of_censored(predicted, lower, upper, level)

@@ -29,7 +29,8 @@ class Importance(Reported):
         weights = np.exp(logs - logs.max())
         error = weights.mean(axis=1).std() / np.sqrt(len(logs)) / weights.mean()
         effective = weights.sum() ** 2 / (weights**2).sum()
-        return cls(*map(float, (logs.max() + np.log(weights.mean()), error, effective)), logs.size)  # type: ignore[call-arg]
+        correction = logs.max() + np.log(weights.mean())
+        return cls(float(correction), float(error), float(effective), logs.size)
 
     @property
     def is_adequate(self) -> bool:
