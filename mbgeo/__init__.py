@@ -32,6 +32,7 @@ from mbgeo.kernels.parameters import Estimate
 from mbgeo.models.classical import idw, variogram
 from mbgeo.models.exploration import explore, gallery
 from mbgeo.models.field import field_distribution, simulate
+from mbgeo.models.indicator import IndicatorModel
 from mbgeo.models.model import Model
 from mbgeo.results.fit import Fit
 from mbgeo.results.posterior import Posterior
@@ -57,6 +58,7 @@ __all__ = [
     "Exponential",
     "Fit",
     "Gaussian",
+    "IndicatorModel",
     "Linear",
     "Matern",
     "MbgeoError",

@@ -1,10 +1,11 @@
 """Values over space."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from mbgeo.arrays import Floats
@@ -14,11 +15,14 @@ from mbgeo.plots import style
 
 _COLOUR_MAPS = {"level": "viridis", "spread": "magma", "probability": "cividis", "signed": "RdBu_r"}
 
+# Values, a title, and their kind: a key of _COLOUR_MAPS, or the names of categories 0, 1, ...
+Panel: TypeAlias = tuple[Floats, str, str | list[str]]
+
 
 def side_by_side(
     points: Floats,
     coordinates: Coordinates,
-    panels: Sequence[tuple[Floats, str, str]],
+    panels: Sequence[Panel],
     ax: Any,
     *,
     shared: bool = False,
@@ -36,13 +40,25 @@ def _span(values: Floats) -> tuple[float, float]:
     return (finite.min(), finite.max()) if len(finite) else (0, 1)
 
 
+def _colours(
+    values: Floats, kind: str | list[str], limits: tuple[float, float] | None
+) -> dict[str, Any]:
+    if isinstance(kind, list):
+        palette = ListedColormap(style.palette(len(kind)))
+        return {"cmap": palette, "vmin": -0.5, "vmax": len(kind) - 0.5}
+    lowest, highest = limits or ((0, 1) if kind == "probability" else _span(values))
+    if kind == "signed":
+        lowest, highest = np.array([-1, 1]) * max(-lowest, highest)
+    return {"cmap": _COLOUR_MAPS[kind], "vmin": lowest, "vmax": highest}
+
+
 def draw(
     ax: Axes,
     points: Floats,
     coordinates: Coordinates,
     values: Floats,
     title: str,
-    kind: str,
+    kind: str | list[str],
     limits: tuple[float, float] | None = None,
 ) -> None:
     """A curve in one dimension; else cells on a grid, or dots. 3-D data are seen from above."""
@@ -53,9 +69,11 @@ def draw(
         ax.plot(
             points[order, 0],
             values[order],
-            ".-" if len(order) < 200 else "-",
+            "." if isinstance(kind, list) else ".-" if len(order) < 200 else "-",
             color=style.colour(0),
         )
+        if isinstance(kind, list):
+            ax.set_yticks(range(len(kind)), kind, parse_math=False)
         style.label(ax, names[0], title)
         return
     if len(names) == 3:  # a section is shown in its own plane
@@ -63,11 +81,7 @@ def draw(
         shown = varied if len(varied) == 2 else np.arange(2)
         order = np.argsort(points[:, 2], kind="stable")
         points, values, names = points[order][:, shown], values[order], [names[k] for k in shown]
-    lowest, highest = limits or ((0, 1) if kind == "probability" else _span(values))
-    if kind == "signed":
-        lowest, highest = np.array([-1, 1]) * max(-lowest, highest)
-    colours: dict[str, Any] = {"cmap": _COLOUR_MAPS[kind], "vmin": lowest, "vmax": highest}
-    lattice = find_lattice(points)
+    colours, lattice = _colours(values, kind, limits), find_lattice(points)
     drawn: Any
     if lattice and min(lattice.shape) > 1:
         image = np.full(lattice.shape, np.nan)
@@ -86,7 +100,9 @@ def draw(
         drawn = ax.scatter(
             points[:, 0], points[:, 1], c=values, s=size, rasterized=size < 2, **outline, **colours
         )
-    ax.figure.colorbar(drawn, ax=ax, shrink=0.85)
+    bar = ax.figure.colorbar(drawn, ax=ax, shrink=0.85)
+    if isinstance(kind, list):
+        bar.set_ticks(range(len(kind)), labels=kind, parse_math=False)
     ax.set_aspect(
         1 / max(np.cos(np.radians(points[:, 1].mean())), 0.1) if coordinates.geographic else "equal"
     )

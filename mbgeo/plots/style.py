@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from mbgeo.errors import ModelError, check_choice
@@ -17,6 +18,13 @@ MOST_MARKERS = 20_000
 
 def colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
+
+
+def palette(count: int) -> list[Any]:
+    """A different colour for each of so many categories."""
+    if count <= len(_COLOURS):
+        return list(_COLOURS[:count])
+    return list(colormaps["viridis"](np.linspace(0, 1, count)))
 
 
 def line(index: int) -> dict[str, Any]:
@@ -68,11 +76,15 @@ def label(ax: Axes, x: object = None, y: object = None, title: object = None) ->
         ax.set_title(str(title), parse_math=False, fontsize="medium")
 
 
-def legend(ax: Axes, entries: dict[Any, Any]) -> None:
+def legend(ax: Axes, entries: dict[Any, Any], **place: Any) -> None:
     """A legend of artists by label, kept as text."""
     if entries:
         box = ax.legend(
-            list(entries.values()), ["label"] * len(entries), frameon=False, fontsize="small"
+            list(entries.values()),
+            ["label"] * len(entries),
+            frameon=False,
+            fontsize="small",
+            **place,
         )
         for text, name in zip(box.get_texts(), entries, strict=True):
             text.set(text=str(name), parse_math=False)

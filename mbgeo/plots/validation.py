@@ -10,6 +10,8 @@ from mbgeo.arrays import Floats
 from mbgeo.data.coordinates import Coordinates
 from mbgeo.plots import maps, style
 
+_FEW = 7  # categories whose names fit within a panel
+
 
 def panels(
     rows: pd.DataFrame,
@@ -65,3 +67,53 @@ def _calibration(ax: Any, pit: Floats) -> None:
         },
     )
     style.label(ax, "level of the central interval", "share of rows covered")
+
+
+def category_panels(
+    rows: pd.DataFrame,
+    contingency: pd.DataFrame,
+    curves: dict[Any, tuple[float, pd.DataFrame]],
+    points: Floats,
+    coordinates: Coordinates,
+    what: str | Sequence[str] | None,
+    ax: Any,
+) -> Any:
+    """``curves`` has the area and the ROC curve of each category that has one."""
+    names = style.chosen(what, ("contingency", "roc", "map"), ax)
+    axes = style.panels(len(names), ax, size=(4.6, 4.2))
+    for one, panel in zip(axes, names, strict=True):
+        if panel == "contingency":
+            _contingency(one, contingency)
+        elif panel == "roc":
+            _roc(one, curves, contingency.index.tolist())
+        else:
+            wrong = np.sign(np.abs(rows["predicted"] - rows["observed"]).to_numpy())
+            maps.draw(one, points, coordinates, wrong, "most likely category", ["right", "wrong"])
+    return style.returned(axes)
+
+
+def _contingency(ax: Any, table: pd.DataFrame) -> None:
+    counts, names = table.to_numpy(), list(map(str, table.index))
+    ax.imshow(counts, cmap="Blues", vmin=0)
+    for row, column in zip(*np.nonzero(counts), strict=True):
+        shade = "white" if counts[row, column] > counts.max() / 2 else "black"
+        ax.text(column, row, counts[row, column], ha="center", va="center", color=shade)
+    style.categories(ax, names)
+    if len(names) > _FEW:
+        ax.tick_params(axis="x", labelrotation=90)
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    style.label(ax, "predicted", "observed")
+
+
+def _roc(ax: Any, curves: dict[Any, tuple[float, pd.DataFrame]], categories: list[Any]) -> None:
+    ax.plot([0, 1], [0, 1], color=style.GREY, linewidth=1)
+    entries, colours = {}, style.palette(len(categories))
+    for label, (area, curve) in curves.items():
+        position = categories.index(label)
+        look = style.line(position) | {"color": colours[position]}
+        rates = curve["false_positive_rate"], curve["true_positive_rate"]
+        entries[f"{label}, AUC {area:.2f}"] = ax.plot(*rates, **look)[0]
+    beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if len(entries) > _FEW else {}
+    style.legend(ax, entries, **beside)
+    ax.set_aspect("equal")
+    style.label(ax, "false positive rate", "true positive rate")

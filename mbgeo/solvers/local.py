@@ -1,6 +1,6 @@
 """Kriging from a small set of sites for each target, or for each group of targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import jax
@@ -17,6 +17,7 @@ from mbgeo.solvers.base import Interpolation, Solver
 from mbgeo.solvers.ordering import quick_tree
 
 MAX_NEIGHBOURS = 2000
+_MOST_SHARED = 128  # larger neighbourhoods cost far more to solve than to find
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,25 @@ class Neighbourhood:
             return distances, positions
         kept = np.argsort(positions == own[:, None], axis=1, kind="stable")[:, :-1]
         return np.take_along_axis(distances, kept, 1), np.take_along_axis(positions, kept, 1)
+
+
+@dataclass(frozen=True)
+class SharedNeighbourhood(Neighbourhood):
+    """Searches once for several models that have the same sites and metric, until ``forget``."""
+
+    _found: dict[tuple[bytes, bytes, int], tuple[Floats, Ints]] = field(default_factory=dict)
+
+    def search(
+        self, tree: KDTree, targets: Floats, size: int, own: Ints | None, farthest: float = np.inf
+    ) -> tuple[Floats, Ints]:
+        key = targets.tobytes(), b"" if own is None else own.tobytes(), size
+        found = self._found.get(key) or super().search(tree, targets, size, own, farthest)
+        if size <= _MOST_SHARED:
+            self._found[key] = found
+        return found
+
+    def forget(self) -> None:
+        self._found.clear()
 
 
 class SearchSpace:

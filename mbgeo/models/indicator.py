@@ -1,0 +1,141 @@
+"""Indicator kriging, of categories or of a continuous variable cut by thresholds."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from mbgeo.arrays import Floats, require_float64
+from mbgeo.data.coordinates import Coords
+from mbgeo.data.tables import Table
+from mbgeo.errors import ModelError, check_choice, listing, warn
+from mbgeo.kernels.base import Kernel
+from mbgeo.kernels.parameters import Parameter
+from mbgeo.models.model import _BINNING
+from mbgeo.problems.coding import Categories, Thresholds
+from mbgeo.problems.indicators import IndicatorProblem
+from mbgeo.results.indicator_fit import IndicatorFit
+from mbgeo.solvers.choice import Approximation
+from mbgeo.variography.empirical import Binning
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class IndicatorModel:
+    """Probabilities from kriged indicators, with no assumption about the response's distribution.
+
+    Args:
+        formula: Such as ``"Rock ~ 1"`` or ``"zinc ~ sqrt(dist)"``. Every indicator has this trend.
+        thresholds: Values on the scale of the left side, or a whole number of them that cut the
+            data into equally probable classes. Without them, the left side names categories.
+        method: ``"indicator"`` for a variogram per indicator, ``"median"`` for all thresholds to
+            share the median's, or ``"simplicial"`` to krige log-ratios.
+        kernel: That of each indicator, or a dict by threshold or category.
+        nugget: The same for the nugget.
+        soft: The distribution of each observation: ``"normal"``, ``"binomial"`` or ``"poisson"``.
+        noise: For ``"normal"``, the column of error variances.
+        trials: For ``"binomial"``, the column of trials. Thresholds are then proportions.
+        exposure: For ``"poisson"``, any column of exposures. Thresholds are then rates.
+        censored: A column of ``"left"``, ``"right"`` or ``"none"``. A censored row's response is
+            its limit.
+        limits: The ``(lower, upper)`` ends of the tails; by default about those of the data.
+        interpolation: Within each class, follow the ``"data"`` in it, or be ``"linear"``.
+        doubt: For ``"simplicial"``, the probability that an observed class is wrong.
+
+    The other arguments are those of ``Model``.
+
+    >>> import mbgeo as mg
+    >>> fit = mg.IndicatorModel("Rock ~ 1", mg.datasets.jura(), coords=["Xloc", "Yloc"]).fit()
+    >>> fit.predict({"Xloc": 3.0, "Yloc": 5.0}).most_likely.tolist()
+    ['Argovian']
+    """
+
+    _problem: IndicatorProblem
+
+    def __init__(
+        self,
+        formula: str,
+        data: Table,
+        *,
+        coords: Coords = None,
+        thresholds: int | ArrayLike | None = None,
+        method: str = "indicator",
+        kernel: Kernel | Mapping[Any, Kernel] | None = None,
+        nugget: Parameter | Mapping[Any, Parameter] = None,
+        soft: str | None = None,
+        noise: Hashable | None = None,
+        trials: Hashable | None = None,
+        exposure: Hashable | None = None,
+        censored: Hashable | None = None,
+        limits: tuple[float | None, float | None] | None = None,
+        interpolation: str = "data",
+        doubt: float = 0.05,
+        crs: str | None = None,
+        approximation: Approximation = "auto",
+        context: Mapping[str, Any] | None = None,
+    ) -> None:
+        reading: dict[str, Any] = {"coords": coords, "crs": crs, "context": context}
+        precision = {"noise": noise, "trials": trials, "exposure": exposure}
+        continuous: dict[str, Any] = {"soft": soft, "censored": censored, "limits": limits}
+        coding: Categories | Thresholds
+        if thresholds is not None:
+            coding = Thresholds.of(
+                formula,
+                data,
+                thresholds=thresholds,
+                precision=precision,
+                interpolation=interpolation,
+                **continuous,
+                **reading,
+            )
+        elif given := [name for name, v in (continuous | precision).items() if v is not None]:
+            raise ModelError(f"{given[0]}= is for a continuous variable, and needs thresholds=.")
+        else:
+            coding = Categories.of(formula, data, **reading)
+        vars(self)["_problem"] = IndicatorProblem.of(
+            coding,
+            method=method,
+            kernel=kernel,
+            nugget=nugget,
+            doubt=doubt,
+            approximation=approximation,
+        )
+
+    @property
+    def thresholds(self) -> Floats | None:
+        """In increasing order, or ``None`` for categories."""
+        coding = self._problem.coding
+        return coding.cuts.copy() if isinstance(coding, Thresholds) else None
+
+    @property
+    def categories(self) -> list[Any] | None:
+        """Those that occur in the data, or ``None`` for thresholds."""
+        coding = self._problem.coding
+        return coding.labels if isinstance(coding, Categories) else None
+
+    def __repr__(self) -> str:
+        dataset, cuts = self._problem.coding.dataset, self.thresholds
+        parts = (
+            f"{len(self._problem.labels)} categories" if cuts is None else f"{len(cuts)} thresholds"
+        )
+        return (
+            f"IndicatorModel({dataset.formula.text!r}, {dataset.count:,} rows, {parts}, "
+            f"method={self._problem.method!r})"
+        )
+
+    def fit(
+        self, method: str = "variogram", *, weights: str = "pairs/distance2", **binning: Any
+    ) -> IndicatorFit:
+        """Fit the variograms by weighted least squares, with the options of ``variogram``."""
+        require_float64()
+        check_choice("method", method, ("variogram",))
+        if unknown := [name for name in binning if name not in _BINNING]:
+            raise ModelError(
+                f"fit takes {listing([*_BINNING, 'weights'])}, not {listing(unknown)}."
+            )
+        if binning:  # checked now, since fixed parameters need no variogram until a plot
+            Binning.of(self._problem.coding.dataset.points, **binning)
+        fit = IndicatorFit.of(self._problem, binning, weights)
+        for note in fit.notes:
+            warn(note)
+        return fit

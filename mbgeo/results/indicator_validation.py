@@ -1,0 +1,120 @@
+"""Hold-out scores and cross-validation of indicator kriging."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mbgeo.arrays import Flags, Floats, Ints, Seed
+from mbgeo.data import tables
+from mbgeo.data.dataset import Rows
+from mbgeo.errors import DataError, check_between, listing, warn
+from mbgeo.prediction.classes import Classes
+from mbgeo.problems.coding import Categories
+from mbgeo.problems.indicators import IndicatorProblem
+from mbgeo.progress import tracked
+from mbgeo.results.category_validation import CategoryValidation
+from mbgeo.results.indicator_prediction import most_likely
+from mbgeo.results.mapping import Kriging
+from mbgeo.results.validation import Validation
+from mbgeo.validation import folds as folding
+from mbgeo.validation import scores
+
+if TYPE_CHECKING:
+    from mbgeo.results.indicator_fit import IndicatorFit
+
+_NOT_REFITTED = (
+    "The variograms were not refitted: they have seen the held-out rows, which flatters the "
+    "scores a little. Pass refit=True to avoid that."
+)
+
+
+def hold_out(fit: "IndicatorFit", test: tables.Table, level: float, kriging: Kriging) -> Validation:
+    check_between("level", level, upper=1)
+    coding, frame, labels = fit._problem.coding, tables.as_frame(test), fit._problem.labels
+    if isinstance(coding, Categories):
+        (rows, labels), notes = coding.read(frame), []
+        if unseen := labels[len(coding.labels) :]:
+            notes = [f"The fit has not seen {listing(unseen)}, and gives each a probability of 0."]
+            warn(notes[0])
+    else:
+        rows, measured = coding.read(frame)
+        rows, notes = rows.take(measured), _on_censored(measured)
+    parts = [(np.arange(len(rows.response)), fit._kriger(rows, kriging)[0])]
+    return _validation(fit._problem, parts, rows, labels, "hold-out", level, notes)
+
+
+def cross_validate(
+    fit: "IndicatorFit",
+    folds: folding.Folds,
+    refit: bool,
+    level: float,
+    seed: Seed,
+    kriging: Kriging,
+) -> Validation:
+    check_between("level", level, upper=1)
+    problem, coding, dataset = fit._problem, fit._problem.coding, fit._problem.coding.dataset
+    rows, measured = (
+        (dataset.rows, np.ones(dataset.count, dtype=bool))
+        if isinstance(coding, Categories)
+        else coding.own_rows()
+    )
+    notes = _on_censored(measured)
+    if folding.is_leave_one_out(folds) and not refit:
+        own, scheme = np.flatnonzero(measured), "leave-one-out"
+        parts = [(own, fit._kriger(rows.take(measured), kriging, own)[0])]
+    else:
+        splits, scheme = folding.split(folds, dataset.points, rows.index, rows.kept, seed)
+        parts = []
+        for kept, held in tracked(splits, "Folds"):
+            train, test = folding.as_flags(kept, held, dataset.count)
+            if (test := test & measured).any():
+                part = fit._within(train, refit=refit)
+                raw = part._kriger(rows.take(test), kriging)[0]
+                for indicator in part._problem.indicators:
+                    raw[~indicator.estimable[test]] = np.nan
+                parts.append((np.flatnonzero(test), raw))
+        if not parts:
+            raise DataError("The folds hold out only censored rows, which cannot be scored.")
+    if not refit and any(one.whole.process.free for one in problem.modelled):
+        notes.append(_NOT_REFITTED)
+    scheme += ", refitted" * refit
+    return _validation(problem, parts, rows, problem.labels, scheme, level, notes)
+
+
+def _on_censored(measured: Flags) -> list[str]:
+    if not measured.any():
+        raise DataError("Every row is censored, so there is no value to score against.")
+    if measured.all():
+        return []
+    return [
+        f"{(~measured).sum():,} censored rows have no value to score against, and are left out."
+    ]
+
+
+def _validation(
+    problem: IndicatorProblem,
+    parts: Sequence[tuple[Ints, Floats]],
+    rows: Rows,
+    labels: list[Any],
+    scheme: str,
+    level: float,
+    notes: list[str],
+) -> Validation:
+    """Score the kriged indicators of some positions in ``rows``, fold by fold."""
+    coding, scored = problem.coding, []
+    for test, raw in parts:
+        chances, observed = problem.probabilities(raw), rows.response[test]
+        if isinstance(coding, Categories):
+            chances = np.pad(chances, ((0, 0), (0, len(labels) - raw.shape[1])))
+            scored.append((test, scores.categorical(chances, most_likely(chances), observed)))
+        else:
+            scored.append(
+                (test, scores.pointwise(Classes(chances, coding.shapes), observed, level))
+            )
+    if isinstance(coding, Categories):
+        found: Any = CategoryValidation.of(scored, rows, coding.dataset, scheme, notes=notes)
+        return replace(found, categories=labels, _name=coding.name)
+    found = Validation.of(scored, rows, coding.dataset, scheme, level, notes)
+    return replace(found, _name=coding.name)
