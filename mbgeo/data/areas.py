@@ -123,9 +123,10 @@ class Areas:
         """As many as the largest polygon needs, within what the number of rows allows."""
         rows = len(shapes.size)
         if self.reach is None:  # every likelihood takes all pairs of nodes
-            return int(np.clip(power_of_two(2048 // rows), 16, 64))
+            return int(np.clip(power_of_two(1024 // rows), 16, 64))
         side = shapes.width() * POINTS_PER_RANGE / self.reach
-        wanted = max(side**2, 256 if has_rasters or self.weights is not None else 64)
+        few = rows <= (32 if self.for_draws else 512)
+        wanted = max(side**2, 256 if few or has_rasters or self.weights is not None else 64)
         most = (
             np.clip(2**17 / rows, 16, 256)
             if self.for_draws

@@ -13,12 +13,13 @@ from mbgeo.arrays import Array, Flags, Floats, namespace
 from mbgeo.errors import ModelError
 from mbgeo.kernels.anisotropy import Anisotropy
 from mbgeo.kernels.base import Kernel, Term
+from mbgeo.kernels.families import Microscale
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import NUGGET, Estimate, Kind, Node, Parameter, Role, static
 
 BOXCOX = Role(Kind.EXPONENT, valid=(-5, 5), search=(-3, 3), typical=0.5)
 DISPERSION = Role(Kind.SHAPE, search=(1e-5, 1e3), typical=0.3)
-_TINY_STEP = 4096
+_TINY_STEP = 64
 _FIELD_ORDER = {
     "variance": 0,
     "slope": 0,
@@ -213,6 +214,8 @@ class Process(Node):
         total = _average(
             second, lambda there: _average(first, lambda here: at(here, there), inner=True)
         )
+        if not any(isinstance(term, Microscale) for term in self.terms()):
+            return total
         # Only points have microscale variation.
         microscale = at(first, second, False) - at(first, second)
         return total + jnp.where(first.is_point & second.is_point, microscale, 0.0)

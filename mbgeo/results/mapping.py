@@ -126,8 +126,10 @@ class Mapper:
                 Nodes.in_runs(self.result._problem, rows, self.block),
             )
             samples = (self._sample(nodes, mix, rng) for nodes in runs)
+            with self.kriger.threads():
+                parts = list(samples)
             return Prediction(
-                list(samples),
+                parts,
                 layout,
                 self.name,
                 len(mix.sets),
