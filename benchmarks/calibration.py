@@ -16,7 +16,16 @@ from scipy.spatial.distance import cdist
 import mbgeo as mg
 from mbgeo.progress import tracked
 
-CASES = ("table", "exact", "binary", "binomial", "poisson", "negative_binomial", "gamma", "censored")
+CASES = (
+    "table",
+    "exact",
+    "binary",
+    "binomial",
+    "poisson",
+    "negative_binomial",
+    "gamma",
+    "censored",
+)
 _SITES = 30
 _LOG_PRIORS = {"variance": (0.0, 0.5), "range": (-1.6, 0.6), "nugget": (-1.8, 0.7)}
 _LOG_DISPERSION = (-1.2, 0.5)

@@ -23,10 +23,10 @@ def _outcome(fit, test, intervals):
     margin = 1.96 * np.sqrt(np.diag(fit.coefficient_covariance))
     ends = pd.DataFrame({"lower": fit.coefficients - margin, "upper": fit.coefficients + margin})
     ends = pd.concat([fit.confint(), ends]) if intervals else ends
-    covered = pd.Series(TRUTH)[ends.index].between(ends["lower"], ends["upper"])
+    covered = pd.Series(TRUTH)[ends.index].between(ends["lower"], ends["upper"]).astype(float)
     lower, upper = fit.predict(test).interval()
     covered["prediction"] = test["z"].between(lower, upper).mean()
-    return pd.concat({"estimate": estimates, "coverage": covered.astype(float)})
+    return pd.concat({"estimate": estimates, "coverage": covered})
 
 
 def study(replicates, intervals=True):

@@ -26,6 +26,26 @@ def simulated(count: int, seed: int) -> pd.DataFrame:
     return table.assign(z=1 + 0.5 * table["a"] + field)
 
 
+def counts(count: int, seed: int) -> pd.DataFrame:
+    """Poisson counts whose log mean is such a trend and field, without the nugget."""
+    rng = np.random.default_rng(seed)
+    table = sites(count - seed % 4, rng)
+    field = mg.simulate(mg.Exponential(**TRUTH), table, seed=rng)[0]
+    return table.assign(z=rng.poisson(np.exp(1 + 0.5 * table["a"] + field)))
+
+
+def two_variables(seed: int) -> pd.DataFrame:
+    """``z`` at 2,000 sites, and a correlated ``w`` at 500 of them."""
+    table = simulated(2000, seed)
+    other = mg.simulate(mg.Exponential(**TRUTH), table, nugget=NUGGET, seed=seed + 1000)[0]
+    return table.assign(w=(0.8 * table["z"] + 0.6 * other)[:500])
+
+
+def geor(name: str, seed: int) -> pd.DataFrame:
+    """One of geoR's tables; each seed but the first leaves out another row."""
+    return pd.read_csv(SHARED / "data" / f"{name}.csv").drop(index=[seed] if seed else [])
+
+
 def meuse(seed: int) -> pd.DataFrame:
     """``log(zinc)`` and ``sqrt(dist)``; each seed but the first leaves out another row."""
     table = mg.datasets.meuse().drop(index=[seed] if seed else [])

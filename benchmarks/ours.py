@@ -77,3 +77,49 @@ def satellite(data, targets):
     prediction = mg.Model("z ~ x + y", data).fit("ml").predict(targets)
     prediction.variance  # noqa: B018
     return prediction.mean
+
+
+def gambia(data, targets):
+    formula = "pos ~ I(age / 365) + netuse + treated + green + phc"
+    return _estimates(mg.Model(formula, data, family="binomial", nugget=0).fit())
+
+
+def _rongelap(data, **options):
+    return mg.Model("count ~ offset(log(seconds))", data, family="poisson", nugget=0, **options)
+
+
+def rongelap(data, targets):
+    return _estimates(_rongelap(data).fit())
+
+
+def poisson(data, targets):
+    return _estimates(mg.Model("z ~ a", data, family="poisson", nugget=0).fit())
+
+
+def count_posterior(data, targets):
+    import numpyro.distributions as dist
+
+    length = dist.DoublyTruncatedPowerLaw(-2.0, 20.0, 2000.0)
+    kernel = mg.Exponential(variance=dist.InverseGamma(2.0, 0.3), range=length)
+    draws = _rongelap(data, kernel=kernel).sample(seed=len(data)).idata["posterior"]
+    return np.concatenate([draws[n].values.ravel() for n in ("variance", "range", "coefficients")])
+
+
+def cokrige(data, targets, **neighbourhood):
+    correlation = np.array([[1, 0.8], [0.8, 1]])
+    kernel = mg.Coregionalization(mg.Exponential(range=TRUTH["range"]), correlation)
+    model = mg.MultiModel(
+        {"w": "w ~ 1", "z": "z ~ 1"}, data, kernel=kernel, nugget=NUGGET * correlation
+    )
+    found = model.fit().predict(targets, **neighbourhood)
+    moments = [[found[name].mean, found[name].variance] for name in "wz"]
+    return np.r_[np.ravel(moments), found.covariance("w", "z")]
+
+
+def cokrige_local(data, targets):
+    return cokrige(data, targets, neighbors=30, trend="local")
+
+
+def indicators(data, targets):
+    fit = mg.IndicatorModel("z ~ 1", data, thresholds=9).fit()
+    return np.asarray(fit.predict(targets, neighbors=30, trend="local").raw).T.ravel()

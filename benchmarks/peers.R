@@ -29,7 +29,36 @@ gstat_krige <- function(data, targets, ...) {
   c(found$var1.pred, found$var1.var)
 }
 
+gstat_cokrige <- function(data, targets, ...) {
+  model <- gstat(NULL, "w", w ~ 1, ~ x + y, data = data[!is.na(data$w), ], model = known(), ...)
+  model <- gstat(model, "z", z ~ 1, ~ x + y, data = data, model = known(), ...)
+  model <- gstat(model, c("w", "z"), model = vgm(0.8, "Exp", 0.1, 0.08))
+  found <- predict(model, targets, debug.level = 0)
+  c(found$w.pred, found$w.var, found$z.pred, found$z.var, found$cov.w.z)
+}
+
 tasks <- list(
+  gstat_cokrige = function(data, targets) gstat_cokrige(data, targets),
+  gstat_cokrige_local = function(data, targets) gstat_cokrige(data, targets, nmax = 30),
+  gstat_indicators = function(data, targets) {
+    c(sapply(quantile(data$z, 1:9 / 10), function(threshold) {
+      data$i <- 1 * (data$z <= threshold)
+      model <- fit.variogram(variogram(i ~ 1, ~ x + y, data), vgm(NA, "Exp", NA, NA))
+      krige(i ~ 1, ~ x + y, data, targets, model, nmax = 30, debug.level = 0)$var1.pred
+    }))
+  },
+  spBayes_count_posterior = function(data, targets) {
+    rate <- log(data$count / data$seconds)
+    fit <- spGLM(
+      count ~ 1, "poisson", data$seconds, data, coords = points(data), cov.model = "exponential",
+      starting = list(beta = mean(rate), phi = 0.01, sigma.sq = 0.3, w = rate - mean(rate)),
+      tuning = list(beta = 0.001, phi = 0.3, sigma.sq = 0.1, w = 0.02),
+      priors = list("beta.Flat", phi.Unif = c(1 / 2000, 1 / 20), sigma.sq.IG = c(2, 0.3)),
+      amcmc = list(n.batch = 100, batch.length = 50, accept.rate = 0.43), verbose = FALSE
+    )
+    kept <- fit$p.beta.theta.samples[-(1:1000), ]
+    c(kept[, "sigma.sq"], 1 / kept[, "phi"], kept[, 1])
+  },
   geoR_ml = function(data, targets) geor_fit(data, FALSE),
   geoR_ml_matern = function(data, targets) geor_fit(data, TRUE),
   spmodel_ml = function(data, targets) {

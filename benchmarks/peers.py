@@ -72,6 +72,55 @@ def gpboost_krige_local(data, targets):
     return np.r_[found["mu"] + 1, found["var"]]
 
 
+def _gpboost_laplace(data, z, covariates, likelihood, **offset):
+    import gpboost
+
+    model = gpboost.GPModel(
+        gp_coords=_points(data), cov_function="exponential", likelihood=likelihood
+    )
+    model.fit(y=z.to_numpy(float), X=np.column_stack([np.ones(len(data)), *covariates]), **offset)
+    return [-model.get_current_neg_log_likelihood(), *np.ravel(model.get_cov_pars())]
+
+
+def gpboost_gambia(data, targets):
+    covariates = [data["age"] / 365, *(data[n] for n in ("netuse", "treated", "green", "phc"))]
+    return _gpboost_laplace(data, data["pos"], covariates, "bernoulli_logit")
+
+
+def gpboost_rongelap(data, targets):
+    offset = np.log(data["seconds"].to_numpy())
+    return _gpboost_laplace(data, data["count"], [], "poisson", offset=offset)
+
+
+def gpboost_poisson(data, targets):
+    return _gpboost_laplace(data, data["z"], [data["a"]], "poisson")
+
+
+def numpyro_count_posterior(data, targets):
+    """The centred form, which suits large counts much better than the non-centred one."""
+    import jax
+    import jax.numpy as jnp
+    import numpyro
+    import numpyro.distributions as dist
+    from numpyro.infer import MCMC, NUTS
+
+    distances = np.linalg.norm(_points(data)[:, None] - _points(data), axis=-1)
+
+    def model():
+        variance = numpyro.sample("variance", dist.InverseGamma(2.0, 0.3))
+        length = 1 / numpyro.sample("decay", dist.Uniform(1 / 2000, 1 / 20))
+        mean = numpyro.sample("mean", dist.Normal(0, 100)) + jnp.zeros(len(data))
+        covariance = variance * jnp.exp(-distances / length)
+        field = numpyro.sample("field", dist.MultivariateNormal(mean, covariance))
+        rate = data["seconds"].to_numpy() * jnp.exp(field)
+        numpyro.sample("count", dist.Poisson(rate), obs=data["count"].to_numpy())
+
+    sampler = MCMC(NUTS(model), num_warmup=500, num_samples=4000, progress_bar=False)
+    sampler.run(jax.random.key(0))
+    draws = sampler.get_samples()
+    return np.r_[draws["variance"], 1 / draws["decay"], draws["mean"]]
+
+
 def sklearn_krige(data, targets):
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 

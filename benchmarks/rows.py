@@ -55,6 +55,11 @@ def no_higher_error(ours, theirs, table):
     return mine <= 1.01 * other, f"RMSE {mine:.2f} against {other:.2f}"
 
 
+def same_probabilities(ours, theirs, table):
+    gap = np.abs(ours - theirs).mean()
+    return gap < 0.005, f"mean difference {gap:.0e}"
+
+
 def smallest_ess(package, draws):
     chains = draws.reshape(3, 4 if package == "mbgeo" else 1, -1)
     return convergence(np.moveaxis(chains, 0, -1))[0].min()
@@ -78,11 +83,12 @@ def _sized(count):
     return partial(data.simulated, count)
 
 
-def _many(seed):
-    return data.sites(100_000, np.random.default_rng(1000 + seed))
+def _many(seed, count=100_000):
+    return data.sites(count, np.random.default_rng(1000 + seed))
 
 
 _FITTERS, _VECCHIA = ("gpboost", "spmodel", "geoR"), ("GpGp", "gpboost")
+_RONGELAP, _HALF = partial(data.geor, "rongelap"), partial(_many, count=50_000)
 _ESS = {"data_sets": 4, "work": smallest_ess, "first_target": 3}
 
 ROWS = {
@@ -169,5 +175,66 @@ ROWS = {
         no_higher_error,
         2,
         lambda seed: data.heaton()[1],
+    ),
+    "15a": Row(
+        "Laplace fit, gambia",
+        "gambia",
+        partial(data.geor, "gambia"),
+        ("gpboost",),
+        1,
+        no_lower_loglik,
+        20,
+    ),
+    "15b": Row(
+        "Laplace fit, rongelap", "rongelap", _RONGELAP, ("gpboost",), 1, no_lower_loglik, 20
+    ),
+    "15c": Row(
+        "Laplace fit, Poisson, 2,000",
+        "poisson",
+        partial(data.counts, 2000),
+        ("gpboost",),
+        2,
+        no_lower_loglik,
+        3,
+    ),
+    "16": Row(
+        "Posterior per effective draw, rongelap",
+        "count_posterior",
+        lambda seed: _RONGELAP(0),
+        ("spBayes", "numpyro"),
+        5,
+        same_posterior,
+        2,
+        work=smallest_ess,
+    ),
+    "17a": Row(
+        "Cokriging, 2,000 + 500 to 50,000",
+        "cokrige",
+        data.two_variables,
+        ("gstat",),
+        5,
+        same_numbers,
+        2,
+        _HALF,
+    ),
+    "17b": Row(
+        "The same with 30 neighbours of each",
+        "cokrige_local",
+        data.two_variables,
+        ("gstat",),
+        5,
+        same_numbers,
+        4,
+        _HALF,
+    ),
+    "18": Row(
+        "Nine indicators, fit and krige, 2,000 to 50,000",
+        "indicators",
+        _sized(2000),
+        ("gstat",),
+        5,
+        same_probabilities,
+        4,
+        _HALF,
     ),
 }

@@ -34,6 +34,7 @@ from mbgeo.models.classical import idw, variogram
 from mbgeo.models.exploration import explore, gallery
 from mbgeo.models.field import field_distribution, simulate
 from mbgeo.models.indicator import IndicatorModel
+from mbgeo.models.loading import load
 from mbgeo.models.model import Model
 from mbgeo.models.multi import MultiModel
 from mbgeo.results.fit import Fit
@@ -89,6 +90,7 @@ __all__ = [
     "grid",
     "idw",
     "likelihood_ratio_test",
+    "load",
     "priors",
     "simulate",
     "study",

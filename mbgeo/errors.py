@@ -32,6 +32,10 @@ class TooLargeError(MbgeoError):
     """The job is past a stated size limit."""
 
 
+class FileError(MbgeoError):
+    """A file cannot be loaded."""
+
+
 class MbgeoWarning(UserWarning):
     """A result needs care: rows were left out, or an estimate is in doubt."""
 

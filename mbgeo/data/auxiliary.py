@@ -36,6 +36,12 @@ class Auxiliary:
             raise ModelError("censored names one column of sides, or a lower and an upper limit.")
         return cls(tuple(Variable("", name, True) for name in groups), trials, censored)
 
+    @property
+    def columns(self) -> list[Hashable]:
+        limits = self.censored if isinstance(self.censored, tuple) else (self.censored,)
+        trials = [] if self._has_one_size else [self.trials]
+        return [*(group.column for group in self.groups), *trials, *limits]
+
     def presence(
         self, frame: pd.DataFrame, *, training: bool, observed: bool
     ) -> dict[Hashable, Flags]:

@@ -30,6 +30,8 @@ class Coordinates:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, coords: Any, crs: CrsLike) -> "Coordinates":
+        if isinstance(coords, Coordinates):  # those of another table, or of a saved one
+            return coords
         shapes, raster, stated = geometry.of(frame), tables.georeference(frame), Crs.of(crs)
         if coords is None:
             names: tuple[Hashable, ...] = raster.axes if raster and raster.crs else ("x", "y")

@@ -34,7 +34,10 @@ class Covariates:
         cls, bands: Mapping[Hashable, "xr.Dataset"], used: Collection[Any], space: Coordinates
     ) -> "Covariates":
         """A copy of the ``used`` ones among the ``bands``. Those backed by Dask stay lazy."""
-        return cls({name: _layer(name, bands[name], space) for name in bands if name in used})
+        chosen = {name: band for name, band in bands.items() if name in used}
+        return cls(
+            {n: _layer(n, b, space) if isinstance(b, Mapping) else b for n, b in chosen.items()}
+        )
 
     def fill(
         self, frame: pd.DataFrame, wanted: Iterable[Hashable], points: Floats, crs: Crs
@@ -63,8 +66,10 @@ class Covariates:
         return values
 
 
-def bands_of(given: Rasters) -> dict[Hashable, "xr.Dataset"]:
-    """The grid that holds each band, by the band's name."""
+def bands_of(given: Rasters) -> dict[Hashable, Any]:
+    """The grid that holds each band, or its finished layer, by the band's name."""
+    if isinstance(given, Covariates):
+        return dict(given.layers)
     if given is None:
         return {}
     if tables.is_grid(given):

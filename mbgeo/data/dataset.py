@@ -63,6 +63,7 @@ class Dataset:
     rows: Rows
     rasters: Covariates = field(default_factory=Covariates)
     auxiliary: Auxiliary = field(default_factory=Auxiliary)
+    source: dict[Hashable, Any] = field(default_factory=dict)  # the used columns, for saving
 
     @classmethod
     def of(
@@ -82,7 +83,8 @@ class Dataset:
         for option, name in {"noise": noise, "strata": strata}.items():
             if not isinstance(name, Hashable):
                 raise ModelError(f"{option} must be the name of a column.")
-        coordinates, bands = Coordinates.of(frame, coords, crs), bands_of(covariates)
+        coordinates, auxiliary = Coordinates.of(frame, coords, crs), auxiliary or Auxiliary()
+        bands = bands_of(covariates)
         frame, points = coordinates.tabulate(frame)
         used = formulas.columns_in(formula, (*frame.columns, *bands), context or {})
         rasters = Covariates.of(bands, [*used, strata, noise], coordinates)
@@ -95,7 +97,9 @@ class Dataset:
         parsed = Formula.parse(formula, frame, context or {})
         groups = None if strata is None else Variable("_stratum_", strata, True)
         blank: Any = None
-        unread = cls(parsed, coordinates, groups, noise, blank, rasters, auxiliary or Auxiliary())
+        names = [*coordinates.names, *used, strata, noise, *auxiliary.columns]
+        source = {n: tables.column(frame, n).array.copy() for n in names if n in frame.columns}
+        unread = cls(parsed, coordinates, groups, noise, blank, rasters, auxiliary, source)
         return unread._read(frame, observed=True)
 
     @property

@@ -116,7 +116,7 @@ class Formula:
     @property
     def names(self) -> list[str]:
         """The design's columns, in the user's words."""
-        return [self._unaliased(name) for name in self.spec.column_names if not _is_offset(name)]
+        return [self.unaliased(name) for name in self.spec.column_names if not _is_offset(name)]
 
     @property
     def may_mix_rows(self) -> bool:
@@ -155,11 +155,11 @@ class Formula:
             result = materializer.get_model_matrix(self.spec or _specification(self.right))
             spec: Any = result.model_spec
             matrix = np.asarray(result, dtype=np.float64)
-        _require_finite(matrix, [self._unaliased(name) for name in spec.column_names], index, rows)
+        _require_finite(matrix, [self.unaliased(name) for name in spec.column_names], index, rows)
         offsets = np.array([_is_offset(name) for name in spec.column_names], dtype=bool)
         return replace(self, spec=spec), Design(matrix[:, ~offsets], matrix[:, offsets].sum(axis=1))
 
-    def _unaliased(self, text: str) -> str:
+    def unaliased(self, text: str) -> str:
         for variable in self.variables:
             text = text.replace(variable.alias, str(variable.column))
         return text
@@ -183,7 +183,7 @@ class Formula:
                 raise DataError(
                     f"{self.text!r} takes {cause.problem} in {where}. Correct or remove them."
                 ) from None
-            reason = self._unaliased(str(error)).partition("\n")[0]
+            reason = self.unaliased(str(error)).partition("\n")[0]
             raise DataError(f"Cannot evaluate {self.text!r}: {reason}") from error
 
 

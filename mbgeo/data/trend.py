@@ -86,6 +86,10 @@ class Trend:
         result[..., self.free] = in_basis @ self.basis.to_coefficients.T
         return result
 
+    def in_basis(self, coefficients: Floats) -> Floats:
+        """Undo ``coefficients``."""
+        return np.linalg.solve(self.basis.to_coefficients, coefficients[..., self.free].mT).mT
+
     def covariance(self, in_basis: Floats) -> Floats:
         mapping = np.zeros((len(self.names), len(in_basis)))
         mapping[self.free] = self.basis.to_coefficients

@@ -17,11 +17,13 @@ from mbgeo.errors import ModelError, check_between, warn
 from mbgeo.families.boxcox import BoxCox
 from mbgeo.prediction import inverse_distance
 from mbgeo.problems.problem import Problem
+from mbgeo.results import saving
 from mbgeo.results.layout import Layout
 from mbgeo.results.prediction import Prediction
 from mbgeo.results.validation import Validation
 from mbgeo.results.variogram import Variogram
 from mbgeo.solvers.local import Neighbourhood
+from mbgeo.storage.container import PathLike
 from mbgeo.validation import folds as folding
 from mbgeo.validation.scores import pointwise
 from mbgeo.variography.empirical import Direction
@@ -141,6 +143,13 @@ class InverseDistance:
 
     def __repr__(self) -> str:
         return f"IDW of {self._dataset.formula.response_name}, power {self.power:g}"
+
+    def save(self, path: PathLike) -> None:
+        """Write one netCDF file, which ``mbgeo.load`` reads."""
+        near = self._neighbourhood
+        options = {"power": self.power, "neighbors": near.count, "radius": near.radius}
+        model = {"class": "idw", "dataset": saving.of_dataset(self._dataset), "options": options}
+        saving.save(path, model, {})
 
     def _interpolate(self, rows: Rows, train: Any = np.s_[:], own: Ints | None = None) -> Floats:
         dataset, targets = self._dataset, self._dataset.coordinates.embed(rows.coordinates)

@@ -1,20 +1,23 @@
 """Indicator kriging, of categories or of a continuous variable cut by thresholds."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Floats, require_float64
 from mbgeo.data.coordinates import Coords
+from mbgeo.data.covariates import Rasters
+from mbgeo.data.crs import CrsLike
 from mbgeo.data.tables import Table
 from mbgeo.errors import ModelError, check_choice, listing, warn
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
-from mbgeo.models.model import _BINNING
+from mbgeo.models.model import Model
 from mbgeo.problems.coding import Categories, Thresholds
 from mbgeo.problems.indicators import IndicatorProblem
+from mbgeo.problems.specification import as_given
 from mbgeo.results.indicator_fit import IndicatorFit
 from mbgeo.solvers.choice import Approximation
 from mbgeo.variography.empirical import Binning
@@ -70,11 +73,13 @@ class IndicatorModel:
         limits: tuple[float | None, float | None] | None = None,
         interpolation: str = "data",
         doubt: float = 0.05,
-        crs: str | None = None,
+        crs: CrsLike = None,
+        covariates: Rasters = None,
         approximation: Approximation = "auto",
         context: Mapping[str, Any] | None = None,
     ) -> None:
         reading: dict[str, Any] = {"coords": coords, "crs": crs, "context": context}
+        reading["covariates"] = covariates
         precision = {"noise": noise, "trials": trials, "exposure": exposure}
         continuous: dict[str, Any] = {"soft": soft, "censored": censored, "limits": limits}
         coding: Categories | Thresholds
@@ -88,17 +93,16 @@ class IndicatorModel:
                 **continuous,
                 **reading,
             )
-        elif given := [name for name, v in (continuous | precision).items() if v is not None]:
-            raise ModelError(f"{given[0]}= is for a continuous variable, and needs thresholds=.")
+        elif extra := [name for name, v in (continuous | precision).items() if v is not None]:
+            raise ModelError(f"{extra[0]}= is for a continuous variable, and needs thresholds=.")
         else:
             coding = Categories.of(formula, data, **reading)
-        vars(self)["_problem"] = IndicatorProblem.of(
-            coding,
-            method=method,
-            kernel=kernel,
-            nugget=nugget,
-            doubt=doubt,
-            approximation=approximation,
+        options: dict[str, Any] = {"method": method, "kernel": kernel, "nugget": nugget}
+        options |= {"doubt": doubt, "approximation": approximation}
+        given = options | precision | continuous | {"interpolation": interpolation}
+        given["thresholds"] = coding.cuts if isinstance(coding, Thresholds) else None
+        vars(self)["_problem"] = replace(
+            IndicatorProblem.of(coding, **options), given=as_given(given)
         )
 
     @property
@@ -129,9 +133,9 @@ class IndicatorModel:
         """Fit the variograms by weighted least squares, with the options of ``variogram``."""
         require_float64()
         check_choice("method", method, ("variogram",))
-        if unknown := [name for name in binning if name not in _BINNING]:
+        if unknown := [name for name in binning if name not in Model._binning]:
             raise ModelError(
-                f"fit takes {listing([*_BINNING, 'weights'])}, not {listing(unknown)}."
+                f"fit takes {listing([*Model._binning, 'weights'])}, not {listing(unknown)}."
             )
         if binning:  # checked now, since fixed parameters need no variogram until a plot
             Binning.of(self._problem.coding.dataset.points, **binning)

@@ -190,6 +190,13 @@ class Model:
             return CensoredFit, CensoredPosterior
         return LikelihoodFit, Posterior
 
+    def _restored(self, state: dict[str, Any]) -> Any:
+        """This model's result, from its saved state."""
+        if state["method"] == VariogramFit.method:
+            return self.variogram(**state["binning"])._restored(state)
+        kind: Any = self._result_types()[state["method"] == Posterior.method]
+        return kind._restored(self._problem, state)
+
     def variogram(self, **options: Any) -> Variogram:
         """The empirical variogram of this model's residuals, with the options of ``variogram``.
 

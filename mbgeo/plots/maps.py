@@ -63,7 +63,7 @@ def draw(
 ) -> None:
     """A curve in one dimension; else cells on a grid, or dots. 3-D data are seen from above."""
     located = ~np.isnan(points).any(axis=1)
-    points, values, names = points[located], values[located], list(coordinates.names)
+    points, values, names = points[located], values[located], coordinates.axis_labels
     if len(names) == 1:
         order = np.argsort(points[:, 0])
         ax.plot(
@@ -108,4 +108,4 @@ def draw(
     )
     ax.xaxis.set_major_locator(MaxNLocator(3))
     ax.ticklabel_format(useOffset=False, scilimits=(-5, 8))
-    style.label(ax, *(f"{name} (°)" if coordinates.geographic else name for name in names), title)  # type: ignore[call-arg]
+    style.label(ax, *names, title)  # type: ignore[call-arg]

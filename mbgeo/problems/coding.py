@@ -191,6 +191,8 @@ class Thresholds:
             _require_sizes(frame, column)
         dataset = Dataset.of(formula, table, noise=column, **reading)
         evidence = _evidence(dataset, dataset.rows, frame, soft, censored)
+        if censored is not None:
+            dataset.source[censored] = frame[censored].array.copy()
         cuts = _cuts(thresholds, evidence.centres)
         lower, upper = _limits(limits, evidence, cuts)
         values = evidence.spread_to(lower, upper) if interpolation == "data" else np.empty(0)

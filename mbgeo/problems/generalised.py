@@ -25,9 +25,9 @@ from mbgeo.prediction.counts import Counts
 from mbgeo.prediction.distributions import Mixture
 from mbgeo.prediction.kriging import Targets
 from mbgeo.problems.problem import Problem
-from mbgeo.problems.specification import specify
+from mbgeo.problems.specification import as_given, specify
 from mbgeo.solvers.base import Solver
-from mbgeo.solvers.choice import Approximation
+from mbgeo.solvers.choice import Approximation, Vecchia
 from mbgeo.validation import discrete
 from mbgeo.validation.folds import companions
 
@@ -78,8 +78,16 @@ class GeneralisedProblem(Problem):
             cls._trend(dataset, mean, coefficients),
             {"kernel": kernel, "nugget": nugget},
         )
-        problem = cls(dataset, process, trend, options, approximation, family=family)
+        given = options | {"family": family.name, "dispersion": dispersion, "groups": groups}
+        given = as_given(given | {"mean": mean, "coefficients": coefficients})
+        problem = cls(dataset, process, trend, options, approximation, given, family=family)
         problem.require_transformable(rows)
+        if approximation == "auto" and not problem.is_exact:
+            noise = family.empirical(
+                *(np.bincount(site, v) for v in (rows.response, _trials(rows)))
+            )[1]
+            if np.median(noise) > 1.5:  # near sites that say so little do not screen far ones
+                problem = replace(problem, approximation=Vecchia(60))
         return problem._solvable()
 
     def require_transformable(self, rows: Rows) -> None:
@@ -110,12 +118,12 @@ class GeneralisedProblem(Problem):
         return numbered(np.column_stack([extras[GROUPS], extras[SAMPLE]]))
 
     @cached_property
-    def _first_rows(self) -> Ints:
+    def first_rows(self) -> Ints:
         return np.unique(self.unit, return_index=True)[1]
 
     @property
     def size(self) -> int:
-        return len(self._first_rows)
+        return len(self.first_rows)
 
     @property
     def noise(self) -> Floats:
@@ -123,7 +131,7 @@ class GeneralisedProblem(Problem):
 
     @cached_property
     def sites(self) -> Locations:
-        return self.locate(self.dataset.rows).take(self._first_rows)
+        return self.locate(self.dataset.rows).take(self.first_rows)
 
     def locate(self, rows: Rows) -> Locations:
         """New rows at a site of the data share its effect."""
@@ -155,7 +163,7 @@ class GeneralisedProblem(Problem):
 
     @cached_property
     def space(self) -> Space:
-        apart = distances(self.dataset.points[self._first_rows])
+        apart = distances(self.dataset.points[self.first_rows])
         return Space(self.process, Scales(*apart, np.ones(len(self.process.strata)), 0.0))
 
     @cached_property

@@ -1,7 +1,7 @@
 """The indicators of one response, each as a problem of its own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -78,6 +78,7 @@ class IndicatorProblem:
     labels: list[Any]
     indicators: list[Indicator]
     median: Indicator | None
+    given: dict[str, Any] = field(default_factory=dict)  # the model's options, for saving
 
     @classmethod
     def of(

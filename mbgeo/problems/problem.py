@@ -28,6 +28,7 @@ from mbgeo.prediction.distributions import Mixture
 from mbgeo.prediction.kriging import Targets
 from mbgeo.problems.groups import require_estimable_groups
 from mbgeo.problems.specification import (
+    as_given,
     boxcox_exponent,
     by_stratum,
     repeated_sites,
@@ -46,6 +47,7 @@ class Problem:
     trend: Trend
     options: dict[str, Any]  # the user's kernel and nugget
     approximation: Approximation
+    given: dict[str, Any]  # the options that it was first made with
     # Simulated responses that stand in for the data's: logs where λ is free, else transformed.
     replicates: Floats | None = None
     # Simulated data are searched on the original's scales, so that no replicate affects another.
@@ -72,7 +74,9 @@ class Problem:
         trend = cls._trend(dataset, mean, coefficients)
         process = specify(dataset, kernel, nugget, boxcox_exponent(transform), groups)
         options = {"kernel": kernel, "nugget": nugget}
-        return cls(dataset, process, trend, options, approximation)._checked()
+        given = options | {"mean": mean, "coefficients": coefficients, "transform": transform}
+        given = as_given(given | {"groups": groups})
+        return cls(dataset, process, trend, options, approximation, given)._checked()
 
     @staticmethod
     def _trend(dataset: Dataset, mean: Any, coefficients: Any) -> Trend:

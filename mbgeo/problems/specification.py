@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,24 @@ from mbgeo.data.tables import level_name
 from mbgeo.errors import ModelError, check_choice, listing, warn
 from mbgeo.families.boxcox import BoxCox
 from mbgeo.kernels.base import Kernel
-from mbgeo.kernels.coregionalization import Coregionalised, as_coregionalization
+from mbgeo.kernels.coregionalization import Coregionalised, Coregionalization, as_coregionalization
 from mbgeo.kernels.families import Exponential, Microscale
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import NUGGET, Parameter
 from mbgeo.kernels.process import Process
+
+
+def as_given(options: Any) -> Any:
+    """Options that no later change to the user's own lists, dicts and arrays can reach."""
+    if isinstance(options, Mapping):
+        return {key: as_given(value) for key, value in options.items()}
+    if isinstance(options, list | tuple):
+        return list(map(as_given, options))
+    if isinstance(options, Coregionalization):
+        return replace(
+            options, sills=as_given(options.sills), variances=as_given(options.variances)
+        )
+    return options.copy() if isinstance(options, np.ndarray | pd.DataFrame | pd.Series) else options
 
 
 def boxcox_exponent(transform: str | BoxCox | None) -> Parameter:

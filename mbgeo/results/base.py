@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from mbgeo.prediction.kriging import Kriger, Targets
 from mbgeo.prediction.selection import Mix
 from mbgeo.problems import jitter
 from mbgeo.problems.problem import Problem
-from mbgeo.results import accuracy, cross_validation, groups, mapping, tiles
+from mbgeo.results import accuracy, cross_validation, groups, mapping, saving, tiles
 from mbgeo.results.mapping import Kriging
 from mbgeo.results.mixtures import Mixtures
 from mbgeo.results.prediction import Prediction
@@ -33,6 +33,7 @@ from mbgeo.results.simulation import Simulation
 from mbgeo.results.validation import Validation
 from mbgeo.solvers.base import JITTER, Solver
 from mbgeo.solvers.local import Neighbourhood
+from mbgeo.storage.container import PathLike
 from mbgeo.validation.folds import Folds
 from mbgeo.variography.least_squares import model_curves
 
@@ -192,7 +193,34 @@ class Result(Reported):
         """
         return accuracy.check(self, new)
 
+    def save(self, path: PathLike) -> None:
+        """Write one netCDF file, with the columns that the model uses. ``mbgeo.load`` reads it."""
+        saving.save(path, saving.of_problem(self._problem), self._state())
+
     # What each kind of result decides for itself.
+
+    def _state(self) -> dict[str, Any]:
+        """What ``_restored`` needs beside the problem. This is part of the file format."""
+        names, solver = self._problem.process.names, self._solver
+        metric = getattr(solver, "metric", self._values)
+        return {
+            "method": self.method,
+            "params": dict(zip(names, self._values.tolist(), strict=True)),
+            "neighbours_chosen_at": dict(zip(names, metric.tolist(), strict=True)),
+            "jitter": solver.jitter,
+            "notes": self.notes,
+        }
+
+    @classmethod
+    def _restored(cls, problem: Problem, state: dict[str, Any]) -> Self:
+        values, metric = (
+            np.array([state[key][name] for name in problem.process.names], dtype=float)
+            for key in ("params", "neighbours_chosen_at")
+        )
+        Result.__init__(result := object.__new__(cls), problem, values)
+        result.method, result.notes = state["method"], state["notes"]
+        result._solver = replace(problem.solver(metric), jitter=state["jitter"])
+        return result
 
     def _refit(self, problem: Problem) -> "Result":
         """The same estimator on other data."""
@@ -251,9 +279,10 @@ class Result(Reported):
     @cached_property
     def _solver(self) -> Solver:
         solver = self._problem.solver(self._values)
-        if jitter.is_regular(self._problem, solver, self._values):
-            return solver
-        return self._accepted(replace(solver, jitter=JITTER))
+        with solver.threads():
+            if jitter.is_regular(self._problem, solver, self._values):
+                return solver
+            return self._accepted(replace(solver, jitter=JITTER))
 
     def _accepted(self, solver: Solver) -> Solver:
         if solver.jitter:

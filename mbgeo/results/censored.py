@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -59,7 +59,12 @@ class CensoredResult(LatentResult):
             response = response.clip(1e-6 * dataset.rows.response.min(), 1e6 * response.max())
         dataset = replace(dataset, rows=dataset.rows._replace(response=response))
         whole = Problem(
-            dataset, problem.process, problem.trend, problem.options, problem.approximation
+            dataset,
+            problem.process,
+            problem.trend,
+            problem.options,
+            problem.approximation,
+            problem.given,
         )
         return whole.at_exponent(float(self._values[-1]))
 
@@ -90,3 +95,17 @@ class CensoredPosterior(CensoredResult, LatentPosterior):
     def _completions(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         chosen = spread(len(self._sampled), count)
         return self._latent[chosen], self._sampled[chosen]
+
+    def _state(self) -> dict[str, Any]:
+        """After a transform, the values are less that of the data's geometric mean."""
+        offset = self._problem.response.offset[self._problem.limits.rows]
+        return super()._state() | {"censored_values": self._draws.latent + offset}
+
+    @classmethod
+    def _restored(cls, problem: Any, state: dict[str, Any]) -> Self:
+        found, offset = (
+            super()._restored(problem, state),
+            problem.response.offset[problem.limits.rows],
+        )
+        found._draws = found._draws._replace(latent=state["censored_values"] - offset)
+        return found

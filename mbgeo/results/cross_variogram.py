@@ -51,8 +51,8 @@ class CrossVariogram(Variogram):
         variance = self._problem.space.scales.variance
         return np.sqrt(np.where(variance > 0, variance, 1))
 
-    def _fitted(self, weights: str) -> "MultiVariogramFit":
-        return MultiVariogramFit(self, weights)
+    def _fit_type(self) -> type["MultiVariogramFit"]:
+        return MultiVariogramFit
 
     def to_frame(self) -> pd.DataFrame:
         """The bins of each ``first`` and ``second`` variable, and whether they are ``pseudo``."""

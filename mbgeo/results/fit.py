@@ -87,7 +87,9 @@ class Fit(Result):
         )
         streams = np.random.default_rng(seed).spawn(len(batches))
         work = [(rows.stop - rows.start, rng) for rows, rng in zip(batches, streams, strict=True)]
-        estimates = np.concatenate(on_cluster(Fit._resampled, self, work, client, "Bootstrap"))
+        estimates = np.concatenate(
+            on_cluster(type(self)._resampled, self, work, client, "Bootstrap")
+        )
         if failed := int(np.isnan(estimates[:, 0]).sum()):
             warn(f"{failed} of {replicates} replicates could not be fitted, and are NaN.")
         return self._problem.label(estimates).rename_axis("replicate")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -219,3 +219,15 @@ class GeneralisedFit(GeneralisedResult, LatentFit):
 
 class GeneralisedPosterior(GeneralisedResult, LatentPosterior):
     """The exact posterior of a generalised model."""
+
+    def _state(self) -> dict[str, Any]:
+        problem = self._problem
+        field = self._draws.latent[..., problem.response.rank :]
+        return super()._state() | {"field": field, "field_rows": problem.first_rows}
+
+    @classmethod
+    def _restored(cls, problem: Any, state: dict[str, Any]) -> Self:
+        found = super()._restored(problem, state)
+        field = state["field"][..., np.argsort(problem.unit[state["field_rows"]])]
+        found._draws = found._draws._replace(latent=np.dstack([found._draws.coefficients, field]))
+        return found

@@ -14,7 +14,7 @@ from mbgeo.kernels.base import Kernel
 from mbgeo.prediction.classes import Classes
 from mbgeo.problems.coding import Categories, Thresholds
 from mbgeo.problems.indicators import IndicatorProblem
-from mbgeo.results import indicator_validation, indicator_variograms
+from mbgeo.results import indicator_validation, indicator_variograms, saving
 from mbgeo.results.base import Result
 from mbgeo.results.indicator_kriging import IndicatorKriger
 from mbgeo.results.indicator_prediction import CategoryPrediction, ThresholdPrediction
@@ -23,6 +23,7 @@ from mbgeo.results.mapping import Kriging
 from mbgeo.results.report import Report, Reported, number
 from mbgeo.results.validation import Validation
 from mbgeo.results.variogram import Variogram
+from mbgeo.storage.container import PathLike
 from mbgeo.validation.folds import Folds
 from mbgeo.variography.least_squares import WEIGHTS
 
@@ -64,6 +65,26 @@ class IndicatorFit(Reported):
                 "out of it, which understates the probability of values beyond that limit."
             )
         return cls(problem, values, binning, weights, notes)
+
+    def save(self, path: PathLike) -> None:
+        """Write one netCDF file, with the columns that the model uses. ``mbgeo.load`` reads it."""
+        problem = self._problem
+        dataset = saving.of_dataset(problem.coding.dataset)
+        params = [
+            dict(zip(one.whole.process.names, values.tolist(), strict=False))
+            for one, values in zip(problem.modelled, self._values, strict=True)
+        ]
+        state = {"params": params, "binning": self._binning, "weights": self.weights}
+        model = {"class": "IndicatorModel", "dataset": dataset, "options": problem.given}
+        saving.save(path, model, state | {"notes": self.notes})
+
+    @classmethod
+    def _restored(cls, problem: IndicatorProblem, state: dict[str, Any]) -> "IndicatorFit":
+        values = [
+            np.array([params[name] for name in one.whole.process.names if params])
+            for one, params in zip(problem.modelled, state["params"], strict=True)
+        ]
+        return cls(problem, values, state["binning"], state["weights"], state["notes"])
 
     @property
     def _each(self) -> list[Floats]:

@@ -35,7 +35,9 @@ class Group:
 
     def targets(self, rows: Rows, own: Ints | None) -> Targets:
         targets = self.result._problem.targets(rows, "observation")
-        return targets if own is None else targets._replace(own=np.cumsum(self.known)[own] - 1)
+        return (
+            targets if own is None else targets._replace(own=np.cumsum(self.known)[own, None] - 1)
+        )
 
 
 @dataclass(frozen=True)

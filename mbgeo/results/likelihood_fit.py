@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -73,6 +73,15 @@ class LikelihoodFit(Fit):
             scale_free = self._restricted and problem.has_free_exponent
             independent += response.log_jacobian(self._values[-1], scale_free=scale_free)[0]
         return independent
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"loglik": self.loglik}
+
+    @classmethod
+    def _restored(cls, problem: Problem, state: dict[str, Any]) -> Self:
+        fit = super()._restored(problem, state)
+        fit._restricted, fit.loglik = fit.method == "REML", state["loglik"]
+        return fit
 
     def _refit(self, problem: Problem) -> "LikelihoodFit":
         return type(self)(problem, restricted=self._restricted)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -72,6 +72,53 @@ class Posterior(Result):
                     self._sampled[:, index], mean_axis(self._sampled[:, index])
                 )
         self._values = np.median(self._sampled, axis=0)
+
+    def _state(self) -> dict[str, Any]:
+        process, draws = self._problem.process, self._draws
+        by_name = {
+            "draws": (process.names, draws.values),
+            "unbounded": ([process.names[index] for index in process.free], draws.points),
+            "coefficients": (self._problem.trend.names, self._coefficient_draws),
+        }
+        return super()._state() | {
+            **{
+                key: dict(zip(names, np.moveaxis(a, -1, 0), strict=True))
+                for key, (names, a) in by_name.items()
+            },
+            "run": self._run._asdict(),
+            "seed": self._seed if isinstance(self._seed, int) else None,
+            "tabulate": self._tabulate,
+            "statistics": draws.statistics,
+            "table_error": self.table_error,
+        }
+
+    @classmethod
+    def _restored(cls, problem: Problem, state: dict[str, Any]) -> Self:
+        found, process, trend = super()._restored(problem, state), problem.process, problem.trend
+        found._run, found._seed, found._tabulate = (
+            Run(**state["run"]),
+            state["seed"],
+            state["tabulate"],
+        )
+        found._prior, shape = (
+            Prior.of(problem.space, found._values),
+            (found._run.chains, found._run.draws),
+        )
+
+        def stacked(key: str, names: Sequence[str]) -> Floats:
+            return np.dstack([np.empty((*shape, 0)), *(state[key][name] for name in names)])
+
+        values, coefficients = stacked("draws", process.names), stacked("coefficients", trend.names)
+        points = stacked("unbounded", [process.names[index] for index in process.free])
+        in_basis = trend.in_basis(coefficients) - problem.baseline(values)
+        found._adopt(
+            posterior.Draws(points, values, in_basis, state["statistics"], state["table_error"])
+        )
+        found._coefficient_draws = coefficients
+        return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "idata"}
 
     def _refit(self, problem: Problem) -> "Posterior":
         return type(self)(problem, self._run, self._seed, tabulate=self._tabulate)

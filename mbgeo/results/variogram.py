@@ -63,8 +63,18 @@ class Variogram(Reported):
         sites = Locations.of(dataset.points, dataset.rows.stratum)
         return self._binning.estimate(sites, residuals, dataset.rows.noise)
 
+    def _restored(self, state: dict[str, Any]) -> "VariogramFit":
+        problem = self._problem.with_kernel(state["kernel"], state["nugget"])
+        fit = self._fit_type()._restored(problem, state)
+        fit.variogram = replace(self, _problem=problem)
+        fit.weights, fit.sse, fit.candidates = state["weights"], state["sse"], state["candidates"]
+        return fit
+
+    def _fit_type(self) -> type["VariogramFit"]:
+        return VariogramFit
+
     def _fitted(self, weights: str) -> "VariogramFit":
-        return VariogramFit(self, weights)
+        return self._fit_type()(self, weights)
 
     def _options(self) -> dict[str, Any]:
         binning = self._binning
@@ -285,6 +295,19 @@ class VariogramFit(Fit):
         return least_squares.fit(
             problem.space, self.variogram._estimate(problem.residuals), binning, self.weights
         )
+
+    def _state(self) -> dict[str, Any]:
+        options, process = self._problem.options, self._problem.process
+        if not process.is_coregionalised:  # sliders fix parameters without changing the options
+            given = zip(("kernel", "nugget"), (process.kernels, process.nuggets), strict=True)
+            options = {
+                k: dict(zip(process.strata, v, strict=True))
+                if self._problem.dataset.strata
+                else v[0]
+                for k, v in given
+            }
+        found = {"weights": self.weights, "sse": self.sse, "candidates": self.candidates}
+        return super()._state() | found | options | {"binning": self.variogram._options()}
 
     def _refit(self, problem: Problem) -> "VariogramFit":
         return self.variogram.of(problem, **self.variogram._options())._fitted(self.weights)

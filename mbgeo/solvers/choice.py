@@ -74,7 +74,7 @@ def make_solver(
         else 0
     )
     return BlockVecchia.over(
-        numbers.isotropic(sites, float(apart)), process, sites, noise, chosen.neighbors
+        numbers.isotropic(sites, float(apart)), process, sites, noise, chosen.neighbors, values
     )
 
 

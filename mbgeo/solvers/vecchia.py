@@ -55,12 +55,19 @@ class BlockVecchia(Solver):
     blocks: Array
     weights: Array
     slots: Array  # where each site lies among the members of all blocks
+    metric: Array  # the parameter vector whose anisotropy chose the blocks
     members: int = field(metadata={"static": True})
     neighbors: int = field(metadata={"static": True})
 
     @classmethod
     def over(
-        cls, points: Floats, process: Process, sites: Locations, noise: Floats, neighbors: int
+        cls,
+        points: Floats,
+        process: Process,
+        sites: Locations,
+        noise: Floats,
+        neighbors: int,
+        metric: Floats,
     ) -> "BlockVecchia":
         """Blocks as accurate as ``neighbors`` for each site, by the distances of ``points``."""
         members = int(np.clip(round(neighbors * 24 / 30), 2, 64))
@@ -82,6 +89,7 @@ class BlockVecchia(Solver):
             blocks=jax.device_put(blocks.reshape(capacity, batch, -1)),
             weights=1.0 * (np.arange(capacity) < batches),
             slots=slots,
+            metric=metric,
             members=members,
             neighbors=neighbors,
         )
@@ -245,17 +253,14 @@ class BlockVecchia(Solver):
         return root.tocsc()
 
     @cached_property
-    def _surroundings(self) -> dict[str, Ints]:
-        return {}
+    def _surroundings(self) -> Ints:
+        points = SearchSpace(self, self.metric).sites
+        return surrounding_blocks(points, self.members, self.blocks.shape[-1] - self.members)
 
     def varying_noise(self, values: Floats) -> Callable[[Floats], Inverse]:
-        if not self._surroundings:  # chosen once, so that the likelihood stays continuous
-            points, shared = SearchSpace(self, values).sites, self.blocks.shape[-1] - self.members
-            self._surroundings["blocks"] = surrounding_blocks(points, self.members, shared)
-
         def invert(noise: Floats) -> Inverse:
             solver = replace(self, noise=pad(noise, self.size, 0))
-            smoother = Smoother(solver._plain, values, self._surroundings["blocks"], self.members)
+            smoother = Smoother(solver._plain, values, self._surroundings, self.members)
 
             def solve(columns: Floats) -> tuple[Floats, Moments]:
                 logdet, whitened = map(

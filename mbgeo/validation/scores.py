@@ -93,12 +93,18 @@ def summarise(rows: dict[str, Floats]) -> pd.Series:
         return pd.Series(
             {"accuracy": right.mean(), "brier": rows["brier"].mean(), "auc": areas.mean()}
         )
-    error = -rows["residual"]
-    scores = {"bias": error.mean(), "mae": np.abs(error).mean(), "rmse": np.sqrt((error**2).mean())}
-    if "crps" in rows:
+    error, scores = -rows["residual"], {}
+    if "variance" in rows or "lower" not in rows:  # censored rows have no error to average
+        scores = {
+            "bias": error.mean(),
+            "mae": np.abs(error).mean(),
+            "rmse": np.sqrt((error**2).mean()),
+        }
+    if "standardised" in rows:
         scores["msse"] = (rows["standardised"] ** 2).mean()
-        scores |= {n: rows[n].mean() for n in ("crps", "log_score", "interval_score") if n in rows}
-        scores["coverage"] = np.mean(
-            (rows["lower"] <= rows["observed"]) & (rows["observed"] <= rows["upper"])
-        )
+    averaged = "crps", "log_score", "interval_score", "brier_score"
+    scores |= {name: rows[name].mean() for name in averaged if name in rows}
+    if "lower" in rows:
+        within = (rows["lower"] <= rows["observed"]) & (rows["observed"] <= rows["upper"])
+        scores["coverage"] = rows.get("covered", within).mean()
     return pd.Series(scores, dtype=float)

@@ -145,7 +145,7 @@ def fit(space: Space, bins: Bins, binning: Binning, weighting: str) -> Estimates
         if (found := (bins.stratum == stratum).sum()) < wanted:
             raise DataError(
                 f"The variogram has {found} bin(s) with pairs, too few for {wanted} parameters. "
-                "Use a longer cutoff or a smaller width, or fit by likelihood."
+                "Use a longer cutoff or a smaller width, or fix some parameters."
             )
     scalable = space.is_scalable and not bins.noise.any()
     objective = LeastSquares(process, bins, bin_lags(bins, binning, process), weighting, scalable)

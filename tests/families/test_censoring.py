@@ -86,11 +86,11 @@ def test_predictions_and_imputations_match_rejection_sampling():
     new = field(3, seed=5).assign(lower=np.nan, upper=np.nan)
     both = pd.concat([table, new], ignore_index=True)
     covariance = KERNEL.covariance(distances(both)) + 0.1 * np.eye(len(both))
-    _, normal, ends = given_the_measured(both, covariance, np.full(len(both), 2.0))
+    _, normal, ends = given_the_measured(both, covariance, np.full(len(both), 1.0))
     draws = normal.rvs(2_000_000, random_state=0)
     draws = draws[(draws < ends["upper"].to_numpy()).all(axis=1)]
     assert len(draws) > 3000
-    model = mg.Model("z ~ 1", table, censored="side", kernel=KERNEL, nugget=0.1, mean=2)
+    model = mg.Model("z ~ 1", table, censored="side", kernel=KERNEL, nugget=0.1, mean=1)
     for result in (model.fit(), model.sample(seed=1)):
         parts = result.impute(draws=4000), result.predict(new)
         assert list(parts[0].to_frame().index) == list(table.index[table["side"] == "left"])

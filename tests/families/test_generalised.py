@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, optimize, special, stats
+from scipy import integrate, special, stats
 
 import mbgeo as mg
 from benchmarks import calibration
@@ -16,6 +16,7 @@ from mbgeo.errors import DataError, ModelError, TooLargeError
 from mbgeo.families.generalised import FAMILIES
 from mbgeo.prediction.counts import Counts, Linked
 from mbgeo.prediction.distributions import Mixture
+from mbgeo.solvers import choice
 from tests.support import design, distances, field, reference, shared_table
 
 TRIALS, DISPERSION = 6, 0.3
@@ -60,7 +61,9 @@ def textbook_laplace(family, table, covariance, beta, dispersion=DISPERSION):
     u, step, trend = np.zeros(root.shape[1]), 1e-3, design(table) @ beta
     for _ in range(25):
         eta = trend + root @ u
-        above, here, below = log_density(family, table["z"].to_numpy(), eta + [[step], [0], [-step]], dispersion)
+        above, here, below = log_density(
+            family, table["z"].to_numpy(), eta + step * np.c_[[1, 0, -1]], dispersion
+        )
         hessian = np.eye(len(u)) + root.T * (2 * here - above - below) / step**2 @ root
         move = np.linalg.solve(hessian, root.T @ (above - below) / (2 * step) - u)
         if np.abs(move).max() < 1e-8:
@@ -123,7 +126,11 @@ def few():
     variances = np.average((latent - means) ** 2, 0, joint)
     variances[2] += covariance[2, 2] - weights @ covariance[2, :2]
     exact = np.log(joint.sum() * (axis[1] - axis[0]) ** 2), means, np.sqrt(variances)
-    return mg.Model("z ~ 1", table, family="poisson", **options), {"x": places, "y": 0 * places}, exact
+    return (
+        mg.Model("z ~ 1", table, family="poisson", **options),
+        {"x": places, "y": 0 * places},
+        exact,
+    )
 
 
 def test_importance_sampling_finds_the_true_likelihood(few):
@@ -161,7 +168,9 @@ def test_predictive_distributions_match_quadrature(family, centre, deviation, sh
     mean, y = expected(each.mean()), counts.quantile(share)
     assert counts.mean() == pytest.approx(mean, rel=1e-6)
     assert Linked(linear, FAMILIES[family]).mean() * trials == pytest.approx(mean, rel=1e-6)
-    assert counts.variance() == pytest.approx(expected(each.var() + (each.mean() - mean) ** 2), 1e-5)
+    assert counts.variance() == pytest.approx(
+        expected(each.var() + (each.mean() - mean) ** 2), 1e-5
+    )
     assert counts.exceedance(y) == pytest.approx(expected(each.sf(y)), abs=2e-3)
     assert expected(each.cdf(y - 1e-6)) - 0.025 < share < expected(each.cdf(y)) + 0.025
     density = expected(np.exp(log_density(family, y, centre + deviation * scores)))
@@ -177,7 +186,10 @@ def test_binary_rows_and_their_totals_give_one_fit():
     totals = simulated("binomial", rows=1, seed=1).assign(n=TRIALS)
     rows = totals.loc[totals.index.repeat(TRIALS)]
     rows = rows.assign(z=rows.groupby("site").cumcount() < rows["z"]).sample(frac=1, random_state=0)
-    first, second = model("binomial", totals, trials="n").fit(), model("binomial", rows, trials=None).fit()
+    first, second = (
+        model("binomial", totals, trials="n").fit(),
+        model("binomial", rows, trials=None).fit(),
+    )
     np.testing.assert_allclose(first.params, second.params, 1e-3, 1e-6)
     ways = np.log(special.comb(TRIALS, totals["z"])).sum()
     assert first.loglik - second.loglik == pytest.approx(ways, abs=1e-4)
@@ -189,7 +201,9 @@ def test_binary_rows_and_their_totals_give_one_fit():
 
 
 def test_the_nugget_is_off_where_it_cannot_be_identified():
-    one, two = (simulated("poisson", rows=rows).assign(z=lambda t: 1.0 + (t["z"] > 1)) for rows in (1, 2))
+    one, two = (
+        simulated("poisson", rows=rows).assign(z=lambda t: 1.0 + (t["z"] > 1)) for rows in (1, 2)
+    )
     for family, table, free in [
         ("binomial", one.assign(z=one["z"] - 1), False),
         ("binomial", two.assign(z=two["z"] - 1), True),
@@ -251,24 +265,32 @@ def test_the_empirical_logit_variogram_shows_spatial_correlation():
     variogram = model("binomial", table).variogram()
     pd.testing.assert_frame_equal(variogram.to_frame(), mg.variogram("z ~ a", logits).to_frame())
     assert variogram.envelope(seed=1).p_value < 0.05
-    shuffled = model("binomial", table.assign(x=table["x"].to_numpy()[::-1], y=np.roll(table["y"], 7)))
+    shuffled = model(
+        "binomial", table.assign(x=table["x"].to_numpy()[::-1], y=np.roll(table["y"], 7))
+    )
     assert shuffled.variogram().envelope(seed=1).p_value > 0.05
     with pytest.warns(mg.MbgeoWarning, match="no spatial structure"):
         assert "logit" in shuffled.fit().plot().get_ylabel()
 
 
 @pytest.mark.parametrize("family", ["poisson", "binary"])
-def test_vecchia_agrees_with_the_dense_answer_at_2000_sites(family):
+def test_vecchia_agrees_with_the_dense_answer_at_2000_sites(family, monkeypatch):
+    monkeypatch.setattr(choice, "AUTO_EXACT", 1000)
     rng, table = np.random.default_rng(0), field(2000, nugget=0, seed=1)
     eta, new = table["z"] - 2, field(200, seed=2)
-    table["z"] = rng.poisson(np.exp(eta)) if family == "poisson" else rng.random(2000) < special.expit(eta)
+    table["z"] = (
+        rng.poisson(np.exp(eta)) if family == "poisson" else rng.random(2000) < special.expit(eta)
+    )
     options = {"family": family.replace("binary", "binomial"), "nugget": 0}
     exact, approximate = (
-        mg.Model("z ~ a", table, approximation=choice, **options).fit()
-        for choice in ("exact", mg.Vecchia())
+        mg.Model("z ~ a", table, approximation=solver, **options).fit()
+        for solver in ("exact", "auto")
     )
-    kernel = approximate.kernel
-    assert exact.loglik - mg.Model("z ~ a", table, kernel=kernel, **options).fit().loglik < 0.25
+    assert "Vecchia" in str(approximate._solver.describe())
+    at_its_estimate = mg.Model(
+        "z ~ a", table, kernel=approximate.kernel, approximation="exact", **options
+    )
+    assert exact.loglik - at_its_estimate.fit().loglik < 0.25
     errors = np.sqrt(np.diag(exact.coefficient_covariance))
     assert np.abs((exact.coefficients - approximate.coefficients) / errors).max() < 0.5
     first, second = exact.predict(new), approximate.predict(new)
@@ -279,8 +301,20 @@ def test_vecchia_agrees_with_the_dense_answer_at_2000_sites(family):
     ("family", "change", "options", "error", "message"),
     [
         ("poisson", lambda t: t["z"].mask(t.index == 3, -1), {}, DataError, "negative in rows 3"),
-        ("poisson", lambda t: t["z"].mask(t.index == 3, 0.5), {}, DataError, "whole number in rows 3"),
-        ("binomial", lambda t: t["z"].mask(t.index == 3, 7), {}, DataError, "more successes.*rows 3"),
+        (
+            "poisson",
+            lambda t: t["z"].mask(t.index == 3, 0.5),
+            {},
+            DataError,
+            "whole number in rows 3",
+        ),
+        (
+            "binomial",
+            lambda t: t["z"].mask(t.index == 3, 7),
+            {},
+            DataError,
+            "more successes.*rows 3",
+        ),
         ("binomial", lambda t: t["z"] * 0, {"trials": 2.5}, DataError, "trials that are not"),
         ("binomial", lambda t: t["z"] * 0 + TRIALS, {}, DataError, "Every trial"),
         ("poisson", lambda t: t["z"] * 0, {}, DataError, "zero in every row"),
@@ -312,5 +346,5 @@ def test_other_methods_and_sizes_are_refused(counts):
     with pytest.raises(ModelError, match="'ml'"):
         model("poisson", counts).fit("reml")
     many = pd.DataFrame(np.random.default_rng(0).random((2001, 3)), columns=["x", "y", "a"])
-    with pytest.raises(TooLargeError, match="fit()"):
+    with pytest.raises(TooLargeError, match="Use fit"):
         model("poisson", many.assign(z=1)).sample()

@@ -42,7 +42,12 @@ def test_posterior_reproduces_quadrature(meuse, grid, tabulate):
 
 @pytest.mark.parametrize("tabulate", [True, False])
 def test_simulation_based_calibration(tabulate):
-    assert calibration.p_values(calibration.ranks(30, tabulate, draws=75)).min(axis=None) > 0.005
+    assert (
+        calibration.p_values(calibration.ranks(30, "table" if tabulate else "exact", draws=75)).min(
+            axis=None
+        )
+        > 0.005
+    )
 
 
 @pytest.mark.parametrize("name", ["meuse", "elevation", "camg"])

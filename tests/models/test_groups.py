@@ -44,7 +44,9 @@ def test_estimates_predictions_and_effects_are_the_mixed_models(table):
         draws = fit.simulate(new, draws=20_000, seed=1, target=target).values
         np.testing.assert_allclose(np.cov(draws.T), joint, atol=0.05)
     cross = group * pd.get_dummies(table["lab"]).to_numpy()
-    means, joint = universal_kriging(known, cross, group * np.eye(6), design(table), np.zeros((6, 2)), z)
+    means, joint = universal_kriging(
+        known, cross, group * np.eye(6), design(table), np.zeros((6, 2)), z
+    )
     np.testing.assert_allclose(fit.group_effects().T, [means, np.sqrt(joint.diagonal())])
 
 
@@ -58,7 +60,9 @@ def test_vecchia_takes_local_groups_and_refuses_scattered_ones():
     )
     assert ((exact.params - approximate.params) / exact.standard_errors).abs().max() < 0.25
     with pytest.raises(ModelError, match=r"C\(lab\)"):
-        mg.Model("z ~ a", table.assign(lab=table.index % 5), groups="lab", approximation=mg.Vecchia())
+        mg.Model(
+            "z ~ a", table.assign(lab=table.index % 5), groups="lab", approximation=mg.Vecchia()
+        )
 
 
 def test_groups_that_cannot_be_estimated_are_refused(table):

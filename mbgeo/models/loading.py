@@ -1,0 +1,93 @@
+"""Saved results, back from their files."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from mbgeo.arrays import require_float64
+from mbgeo.data.coordinates import Coordinates
+from mbgeo.data.covariates import Covariates
+from mbgeo.data.crs import Crs
+from mbgeo.errors import FileError, quietly
+from mbgeo.models.classical import idw
+from mbgeo.models.indicator import IndicatorModel
+from mbgeo.models.model import Model
+from mbgeo.models.multi import MultiModel
+from mbgeo.results.indicator_fit import IndicatorFit
+from mbgeo.storage import allowlist, codec, container
+
+
+def load(path: container.PathLike, *, context: Mapping[str, Any] | None = None) -> Any:
+    """The fit or posterior that ``save`` wrote. No code from the file is run.
+
+    ``context`` gives the functions of your own that its formula or a ``Custom`` kernel uses, by
+    name. The error for a missing one says which.
+    """
+    require_float64()
+    context = context or {}
+    try:
+        saved = codec.decode(*container.read(path), context)
+        with quietly():  # the result's notes repeat what was said when it was made
+            return _restored(saved["model"], saved["result"], context)
+    except (FileError, ImportError, OSError):
+        raise
+    except Exception as error:  # a damaged manifest can fail anywhere
+        raise FileError(f"{str(path)!r} does not hold a valid result: {error!r}") from error
+
+
+def _restored(model: dict[str, Any], result: dict[str, Any], context: Mapping[str, Any]) -> Any:
+    if model["class"] == "MultiModel":
+        return _multi(model, context)._restored(result)
+    arguments, noise = _arguments(model["dataset"], context), model["dataset"]["noise"]
+    if model["class"] == "idw":
+        del arguments["covariates"]
+        return idw(**arguments, **model["options"])
+    if model["class"] == "IndicatorModel":
+        return IndicatorFit._restored(
+            IndicatorModel(**arguments, **model["options"])._problem, result
+        )
+    return Model(**arguments, noise=noise, **model["options"])._restored(result)
+
+
+def _arguments(dataset: dict[str, Any], context: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that every model takes."""
+    import xarray as xr
+
+    context = dataset["constants"] | {
+        name: codec.given(name, context) for name in dataset["functions"]
+    }
+    if forbidden := allowlist.first_forbidden(dataset["formula"], dataset["data"], context):
+        raise FileError(f"The file's formula holds {forbidden}, which is not allowed.")
+    layers = {
+        name: xr.DataArray(
+            layer["values"], {a: layer[a] for a in "yx"}, ("y", "x"), name, {"crs": layer["crs"]}
+        )
+        for name, layer in dataset["rasters"].items()
+    }
+    return {
+        "formula": dataset["formula"],
+        "data": dataset["data"],
+        "coords": Coordinates(tuple(dataset["coords"]), Crs.of(dataset["crs"]), dataset["by_name"]),
+        "covariates": Covariates(layers),
+        "context": context,
+    }
+
+
+def _multi(model: dict[str, Any], context: Mapping[str, Any]) -> MultiModel:
+    variables = model["variables"]
+    each = {name: _arguments(dataset, context) for name, dataset in variables.items()}
+    data: Any = {name: arguments["data"] for name, arguments in each.items()}
+    if model["one_table"]:
+        columns = {name: table[name].array for table in data.values() for name in table}
+        data = pd.DataFrame(columns, next(iter(data.values())).index)
+    layers = {n: layer for one in each.values() for n, layer in one["covariates"].layers.items()}
+    return MultiModel(
+        {name: arguments["formula"] for name, arguments in each.items()},
+        data,
+        coords=next(iter(each.values()))["coords"],
+        covariates=Covariates(layers),
+        context={name: value for one in each.values() for name, value in one["context"].items()},
+        noise={name: dataset["noise"] for name, dataset in variables.items()},
+        **model["options"],
+    )

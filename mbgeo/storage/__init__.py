@@ -1,0 +1,1 @@
+"""Saved results: the netCDF container, its values, and what a file may ask for."""

@@ -1,0 +1,238 @@
+"""Settings and tables as JSON and plain arrays. Decoding builds only the types named here."""
+
+import dataclasses
+import functools
+import inspect
+import operator
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from mbgeo.errors import FileError, ModelError
+from mbgeo.extras import require
+from mbgeo.families.boxcox import BoxCox
+from mbgeo.kernels import families
+from mbgeo.kernels.anisotropy import Anisotropy, Zonal
+from mbgeo.kernels.base import Product, Sum, Term
+from mbgeo.kernels.coregionalization import Coregionalization
+from mbgeo.kernels.parameters import Estimate
+from mbgeo.solvers.choice import Vecchia
+from mbgeo.storage.container import Arrays
+
+_TERMS = (
+    kind for kind in vars(families).values() if inspect.isclass(kind) and issubclass(kind, Term)
+)
+_SETTINGS = {
+    kind.__name__: kind
+    for kind in (*_TERMS, Anisotropy, Zonal, Coregionalization, Estimate, Vecchia, BoxCox)
+}
+_SMALLEST_VARIABLE = 16
+
+
+def _numpyro_names() -> dict[str, Any]:
+    """Its distributions, their transforms, and the domains of those."""
+    import numpyro.distributions as dist
+
+    known, bases = (
+        vars(dist.transforms) | vars(dist),
+        (dist.Distribution, dist.transforms.Transform),
+    )
+    found = {
+        n: kind for n, kind in known.items() if inspect.isclass(kind) and issubclass(kind, bases)
+    }
+    return found | {n: getattr(dist.constraints, n) for n in ("real", "positive", "unit_interval")}
+
+
+class Encoder:
+    """Anything but a JSON scalar or a list becomes an object with a ``type``.
+
+    Large arrays go to ``arrays``, under the keys that led to them. A user's function is stored as
+    its name alone.
+    """
+
+    def __init__(self) -> None:
+        self.arrays: Arrays = {}
+        self._functions: dict[str, Any] = {}
+
+    def __call__(self, value: Any, path: str = "") -> Any:
+        if isinstance(value, np.generic | np.ndarray | jax.Array) and not np.ndim(value):
+            value = value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list):
+            return [self(item, path) for item in value]
+        if isinstance(value, Mapping):
+            items = [[self(key), self(item, f"{path}_{key}")] for key, item in value.items()]
+            return {"type": "dict", "items": items}
+        kind, fields = self._parts(value, path)
+        return {"type": kind} | {key: self(item, path) for key, item in fields.items()}
+
+    def _parts(self, value: Any, path: str) -> tuple[str, dict[str, Any]]:
+        label = type(value).__name__
+        if isinstance(value, np.ndarray | jax.Array):
+            return self._array(np.asarray(value), path)
+        if isinstance(value, tuple | range):
+            return "tuple", {"items": list(value)}
+        if isinstance(value, Sum | Product):
+            return label, {"parts": list(value.parts)}
+        if _SETTINGS.get(label) is type(value):
+            names = (
+                [f.name for f in dataclasses.fields(value)] if label != "BoxCox" else ["exponent"]
+            )
+            fields = {name: getattr(value, name) for name in names if not name.startswith("_")}
+            return "setting", {"name": label, "fields": fields | fields.pop("shape", {})}
+        if type(value).__module__.startswith("numpyro"):
+            return "prior", _prior(value)
+        if (found := _pandas(value)) is not None:
+            return found
+        if inspect.isroutine(value) or (callable(value) and not hasattr(value, "log_prob")):
+            return "function", {"name": self._name_of(value)}
+        raise ModelError(
+            f"A {label} cannot be saved. Write a kernel of your own as Custom(function), and a "
+            "prior with NumPyro's own distributions."
+        )
+
+    def _array(self, array: np.ndarray, path: str) -> tuple[str, dict[str, Any]]:
+        if array.size < _SMALLEST_VARIABLE or array.dtype.kind not in "fiub":
+            kind = array.dtype.name if array.dtype.kind in "fiub" else "object"
+            return "array", {
+                "values": array.ravel().tolist(),
+                "shape": list(array.shape),
+                "dtype": kind,
+            }
+        name = re.sub(r"[^A-Za-z0-9]+", "_", path).strip("_")[:100] + f"_n{len(self.arrays)}"
+        self.arrays[name] = array.astype(np.int8) if array.dtype == bool else array
+        return "variable", {"name": name, "dtype": array.dtype.name}
+
+    def _name_of(self, function: Any) -> str:
+        name = re.sub(r"\W", "", getattr(function, "__name__", "function"))
+        while self._functions.setdefault(name, function) is not function:
+            name += "_"
+        return name
+
+
+def _prior(value: Any) -> dict[str, Any]:
+    names = [
+        name for name, known in _numpyro_names().items() if known is type(value) or known is value
+    ]
+    if names and _numpyro_names()[names[0]] is value:
+        return {"name": names[0]}
+    wanted = [name for name in inspect.signature(type(value)).parameters if name != "validate_args"]
+    held = {name: name.replace("base_distribution", "base_dist") for name in wanted}
+    if not names or not all(hasattr(value, attribute) for attribute in held.values()):
+        raise ModelError(f"A prior made with {type(value).__name__} cannot be saved.")
+    return {"name": names[0], "fields": {name: getattr(value, held[name]) for name in wanted}}
+
+
+def _pandas(value: Any) -> tuple[str, dict[str, Any]] | None:
+    if isinstance(value, pd.DataFrame):
+        return "table", {
+            "index": value.index,
+            "columns": {name: value[name].array for name in value},
+        }
+    if isinstance(value, pd.Series):
+        return "series", {"index": value.index, "values": value.array, "name": value.name}
+    if isinstance(value, pd.RangeIndex):
+        return "range", {"ends": [value.start, value.stop, value.step], "name": value.name}
+    if isinstance(value, pd.Index):
+        levels = [value.get_level_values(level).array for level in range(value.nlevels)]
+        return "index", {"levels": levels, "names": list(value.names)}
+    if isinstance(value, pd.Interval):
+        return "interval", {"ends": [value.left, value.right, value.closed]}
+    if isinstance(value, pd.Timestamp):
+        return "time", {"text": value.isoformat()}
+    if isinstance(value, pd.api.extensions.ExtensionArray):
+        return _column(pd.Series(value))
+    return None
+
+
+def _column(values: pd.Series) -> tuple[str, dict[str, Any]]:
+    if values.dtype.name == "geometry":
+        shapes = require("shapely", "gis").to_wkb(values.to_numpy(), hex=True).tolist()
+        return "geometry", {"shapes": shapes, "crs": values.array.crs and values.array.crs.to_wkt()}
+    if values.dtype.kind == "f" or (values.dtype.kind in "iub" and not values.hasnans):
+        plain = getattr(values.dtype, "numpy_dtype", values.dtype)
+        return "numbers", {
+            "values": values.to_numpy(plain, **{"na_value": np.nan} if values.hasnans else {})
+        }
+    ordered = isinstance(values.dtype, pd.CategoricalDtype)
+    codes, levels = (values.cat.codes, values.cat.categories) if ordered else pd.factorize(values)
+    labels = [_label(level) for level in levels.tolist()]
+    return "labels", {"codes": np.asarray(codes), "levels": labels, "categorical": ordered}
+
+
+def _label(level: Any) -> Any:
+    """Levels match by their text, so that stands in for any other kind."""
+    if type(level).__name__ == "Decimal":
+        return float(level)
+    known = bool | int | float | tuple | np.number | np.bool_ | pd.Interval | pd.Timestamp
+    return level if isinstance(level, known) else str(level)
+
+
+def decode(stored: Any, arrays: Arrays, context: Mapping[str, Any]) -> Any:
+    if isinstance(stored, list):
+        return [decode(item, arrays, context) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    part = {key: decode(item, arrays, context) for key, item in stored.items()}
+    match part["type"]:
+        case "dict":
+            return dict(part["items"])
+        case "tuple":
+            return tuple(part["items"])
+        case "array":
+            return np.fromiter(part["values"], part["dtype"]).reshape(part["shape"])
+        case "variable":
+            return arrays[part["name"]].astype(part["dtype"])
+        case "Sum" | "Product":
+            return functools.reduce(
+                operator.add if part["type"] == "Sum" else operator.mul, part["parts"]
+            )
+        case "setting":
+            return _SETTINGS[part["name"]](**part["fields"])
+        case "prior":
+            known = _numpyro_names()[part["name"]]
+            return known(**part["fields"]) if "fields" in part else known
+        case "function":
+            return given(part["name"], context)
+    return _from_pandas(part)
+
+
+def given(name: str, context: Mapping[str, Any]) -> Any:
+    if name not in context:
+        raise FileError(
+            f"This model uses a function of your own, which no file holds. Pass it as "
+            f"load(path, context={{{name!r}: ...}})."
+        )
+    return context[name]
+
+
+def _from_pandas(part: dict[str, Any]) -> Any:
+    match part["type"]:
+        case "numbers":
+            return part["values"]
+        case "labels":
+            if part["categorical"]:
+                return pd.Categorical.from_codes(part["codes"], part["levels"])
+            return np.fromiter([*part["levels"], None], object)[part["codes"]]
+        case "geometry":
+            geopandas = require("geopandas", "gis")
+            return geopandas.GeoSeries.from_wkb(part["shapes"], crs=part["crs"]).array
+        case "table":
+            return pd.DataFrame(part["columns"], part["index"])
+        case "series":
+            return pd.Series(part["values"], part["index"], name=part["name"])
+        case "range":
+            return pd.RangeIndex(*part["ends"], name=part["name"])
+        case "index":
+            index = pd.MultiIndex.from_arrays(part["levels"], names=part["names"])
+            return index if index.nlevels > 1 else index.get_level_values(0)
+        case "interval":
+            return pd.Interval(*part["ends"])
+        case "time":
+            return pd.Timestamp(part["text"])
+    raise KeyError(part["type"])
