@@ -10,7 +10,7 @@ import pandas as pd
 
 from mbgeo.arrays import Flags, Floats, Ints, chunks, spread
 from mbgeo.data import formula as formulas
-from mbgeo.data import tables
+from mbgeo.data import geometry, tables
 from mbgeo.data.areas import SAMPLED, SIZE, SUPPORT, Areas, Nodes
 from mbgeo.data.auxiliary import LIMITS, Auxiliary
 from mbgeo.data.coordinates import Coordinates, Coords
@@ -20,6 +20,7 @@ from mbgeo.data.formula import Design, Formula, Variable
 from mbgeo.errors import DataError, ModelError, listing, warn
 
 _NODES_AT_ONCE = 1 << 20
+_SHAPES = "_shapes_"  # the column in which a saved table holds its polygons
 
 
 class Rows(NamedTuple):
@@ -79,6 +80,7 @@ class Dataset:
     rows: Rows
     rasters: Covariates = field(default_factory=Covariates)
     auxiliary: Auxiliary = field(default_factory=Auxiliary)
+    source: dict[Hashable, Any] = field(default_factory=dict)  # the used columns, for saving
 
     @classmethod
     def of(
@@ -97,10 +99,13 @@ class Dataset:
     ) -> "Dataset":
         """Polygons are refused unless ``areas`` says how to read them."""
         given = frame = tables.as_frame(table)
+        if _SHAPES in frame.columns:  # where an empty column stands for a raster
+            given = frame = geometry.attach(frame.dropna(axis=1, how="all"), frame[_SHAPES])
         for option, name in {"noise": noise, "strata": strata}.items():
             if not isinstance(name, Hashable):
                 raise ModelError(f"{option} must be the name of a column.")
-        coordinates, bands = Coordinates.of(frame, coords, crs), bands_of(covariates)
+        coordinates, auxiliary = Coordinates.of(frame, coords, crs), auxiliary or Auxiliary()
+        bands = bands_of(covariates)
         frame, points = coordinates.tabulate(frame, areas=areas is not None)
         used = formulas.columns_in(formula, (*frame.columns, *bands), context or {})
         rasters = Covariates.of(bands, [*used, strata, noise], coordinates)
@@ -116,7 +121,12 @@ class Dataset:
         parsed = Formula.parse(formula, frame, context or {})
         groups = None if strata is None else Variable("_stratum_", strata, True)
         blank: Any = None
-        unread = cls(parsed, coordinates, groups, noise, blank, rasters, auxiliary or Auxiliary())
+        names = [*coordinates.names, *used, strata, noise, *auxiliary.columns]
+        source = {n: tables.column(frame, n).array.copy() for n in names if n in frame.columns}
+        if nodes is not None:  # loading cuts the polygons up, and samples the rasters, anew
+            source |= dict.fromkeys(nodes.sampled, np.full(len(frame), np.nan))
+            source[_SHAPES] = geometry.of(given).array.copy()
+        unread = cls(parsed, coordinates, groups, noise, blank, rasters, auxiliary, source)
         return unread._read(frame, observed=True, nodes=nodes)
 
     @property

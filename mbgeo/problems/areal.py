@@ -1,8 +1,9 @@
 """A model whose observations are averages over polygons, some or all of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
+from mbgeo.data.dataset import Dataset
 from mbgeo.errors import ModelError, TooLargeError
 from mbgeo.problems.problem import Problem
 
@@ -28,6 +29,12 @@ def require_linear(**options: Any) -> None:
 
 @dataclass(frozen=True)
 class ArealProblem(Problem):
+    @classmethod
+    def of(cls, dataset: Dataset, **options: Any) -> Problem:
+        problem = super().of(dataset, **options)
+        nodes = problem.sites.support.shape[1]
+        return replace(problem, given=problem.given | {"area_points": nodes})
+
     def _solvable(self) -> Problem:
         nodes = self.sites.support.shape[1]
         if self.is_exact and self.size * nodes > _MOST_EXACT_NODES:

@@ -271,6 +271,16 @@ def test_area_to_point_kriging_is_coherent(mixed, approximation):
         )
 
 
+def test_polygon_data_are_saved_with_their_shapes(mixed, tmp_path):
+    bands = {"b": raster(lambda x, y: x * y), "soil": raster(lambda x, y: 1.0 * (x > 0.95))}
+    table, options = mixed[0].set_crs(28992), {"covariates": bands, "area_points": 16}
+    fit = mg.Model("z ~ b + C(soil)", table, kernel=KERNEL, nugget=0, **options).fit()
+    fit.save(tmp_path / "areal.nc")
+    loaded = mg.load(tmp_path / "areal.nc")
+    pd.testing.assert_series_equal(loaded.coefficients, fit.coefficients)
+    np.testing.assert_allclose(loaded.predict(table[:16]).mean, table["z"][:16], atol=1e-7)
+
+
 def test_what_polygon_data_cannot_do_is_refused(mixed):
     table = mixed[0].assign(z=1 + np.arange(26))
     for options, error, cause in [
