@@ -53,13 +53,17 @@ class Observations:
     def derivatives(self, eta: Floats, dispersion: float, *orders: tuple[int, int]) -> Floats:
         return evaluate(self.family, self.y, self.trials, eta, dispersion, *orders)
 
-    def pooled(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def pooled(self, weights: Floats) -> tuple[Floats, Floats, Floats | None]:
         """Each unit's noise variance and mean trend columns, and each row's gap from them."""
         noise = 1 / np.maximum(self.totals(weights), _LEAST_WEIGHT)
         if self.units == len(weights):
-            return noise, self.design, np.zeros_like(self.design)
-        means = self.totals(weights[:, None] * self.design) * noise[:, None]
-        return noise, means, self.design - means[self.unit]
+            return noise, self.design, None
+        means = np.add.reduceat(self._columns * weights, self._starts, axis=1) * noise
+        return noise, means.T, (self._columns - means.take(self.unit, axis=1)).T
+
+    @cached_property
+    def _columns(self) -> Floats:
+        return np.ascontiguousarray(self.design.T)
 
 
 @jax.tree_util.register_dataclass
@@ -82,6 +86,8 @@ class Limits:
 
 def as_rows(gram: Floats) -> Floats:
     """Observations of variance 1 whose ``X'[X, y]`` is this."""
+    if not gram.any():
+        return gram[:0]
     sizes, directions = np.linalg.eigh(gram[:, :-1])
     seen = sizes > 1e-13 * max(sizes.max(initial=0), 1e-5)
     roots, directions = np.sqrt(sizes[seen]), directions[:, seen].T

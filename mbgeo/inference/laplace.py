@@ -67,17 +67,16 @@ class Laplace(LatentLikelihood):
             if not np.isfinite(logdet):
                 return None
             # Rows of one unit also tell of the trend, by how they differ.
-            extra = within.T @ (-bend[:, None] * within)
-            extra = prior + np.column_stack(
-                [extra, extra @ coefficients + within.T @ (slope + skew)]
-            )
-            trend_rows = extra + np.column_stack(
-                [gram[:rank, :rank], gram[:rank, rank:].sum(axis=1)]
-            )
-            fit = Regression.of(trend_rows, np.zeros(1))
-            weights = np.concatenate([-fit.coefficients[:, 0], [1, 0]])
+            extra = prior.copy()
+            if within is not None:
+                extra[:, :-1] -= (spread := (within.T * bend) @ within)
+                extra[:, -1] += within.T @ (slope + skew) - spread @ coefficients
+            trend_rows = extra + gram[:rank, :-1]
+            trend_rows[:, -1] += gram[:rank, -1]
+            estimate = np.linalg.solve(trend_rows[:, :-1], trend_rows[:, -1])
+            weights = np.concatenate([-estimate, [1, 0]])
             residual, pull = columns @ weights, solved @ weights
-            target = fit.coefficients[:, 0], residual - noise * pull
+            target = estimate, residual - noise * pull
             step = rows.predictor(*target) - eta
             if (size := np.abs(step).max()) < accuracy or 1e-6 > size > previous:
                 break
@@ -91,8 +90,9 @@ class Laplace(LatentLikelihood):
         loglik = rows.derivatives(eta + step, dispersion, (0, 0)).sum() + skew @ step
         loglik -= (logdet - np.log(noise).sum() + weights @ gram @ weights - noise @ pull**2) / 2
         loglik -= ((self.prior_rows @ weights[:-1]) ** 2).sum() / 2
-        shift, parts = columns[:, -1] - noise * solved[:, -1], np.c_[residual, columns[:, -1]]
-        pseudo = PseudoData(np.c_[design, observed + columns[:, -1]], noise, as_rows(extra))
+        shift, parts = columns[:, -1] - noise * solved[:, -1], np.column_stack([residual, columns[:, -1]])
+        pseudo = PseudoData(np.column_stack([design, observed + columns[:, -1]]), noise, as_rows(extra))
+        fit = Regression.of(trend_rows, np.zeros(1))
         return Solution(float(loglik), pseudo, fit, Mode(*target, variance, shift, parts))
 
     def _slopes(self, values: Floats, solution: Solution) -> tuple[Floats, Floats]:

@@ -48,13 +48,14 @@ class LatentLikelihood(Likelihood):
 
     def solve(self, values: Floats, accuracy: float | None = None) -> Solution | None:
         pulse(1)
-        start, accuracy = self._last.get("state"), accuracy or self.accuracy
+        start = self._last["found"][1].state if self._last else None
+        accuracy = accuracy or self.accuracy
         with np.errstate(all="ignore"):
             found = self._iterate(values, start, accuracy)
             if found is None and start is not None:
                 found = self._iterate(values, None, accuracy)
         if found is not None:
-            self._last["state"] = found.state
+            self._last["found"] = values, found
         return found
 
     def solution(self, values: Floats) -> Solution:
@@ -104,7 +105,22 @@ class LatentLikelihood(Likelihood):
         return replace(self, solver=rough) if rough else None
 
     def scan(self, candidates: Floats, replicates: Ints | None = None) -> tuple[Floats, Floats]:
-        return self._each(candidates, self.accuracy if self.accuracy == FINE else _ROUGH)[:2]
+        """A search only ranks candidates, for which the last pseudo-data serve them all."""
+        if self.accuracy == FINE:
+            return self._each(candidates, FINE)[:2]
+        last = self.process.slots[-1]
+        if not self._last:
+            self.solve(candidates[0], _ROUGH)
+        if not self._last or (last.is_free and not last.role.is_variance):
+            return self._each(candidates, _ROUGH)[:2]
+        values, solution = self._last["found"]
+        gaussian = Likelihood(self.process, *self.gaussian(solution.pseudo), self.restricted)
+        if len(solution.pseudo.prior_rows):  # the trend needs those rows too, so it is held
+            residual = gaussian.response.columns(values) @ np.r_[-solution.regression.coefficients, [[1]]]
+            held = replace(gaussian.response, design=residual[:, :0], observed=residual)
+            gaussian = replace(gaussian, response=held)
+        found, ones = gaussian.scan(np.vstack([values, candidates]))
+        return found[1:] - found[0] - solution.loglik, ones[1:]
 
     def regress(
         self, candidates: Floats, replicates: Ints | None = None

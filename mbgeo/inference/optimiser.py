@@ -13,6 +13,7 @@ from mbgeo.arrays import Flags, Floats, Ints
 
 _LONGEST_STEP = 2.0  # coordinates are logs, so a step changes a parameter by at most e²
 _LOCAL_STEP = 0.4  # within this, curvature learnt from gradients beats the stand-in
+_SAME_PEAK = 0.25
 _MOST_EVALUATIONS = 200
 
 
@@ -44,6 +45,7 @@ def minimise(
     additive: Flags,
     *,
     by_slopes: bool = False,
+    known: Optimum | None = None,
 ) -> Optimum:
     """Descend until the next step promises less than ``tolerance``, and take that step too.
 
@@ -51,7 +53,8 @@ def minimise(
     does. Its steps are taken in that, where the quadratic model holds much further.
 
     ``by_slopes``, short steps are judged by the gradient alone: where that and the value are
-    separate approximations, their optima differ a little.
+    separate approximations, their optima differ a little. A descent that is plainly bound for the
+    optimum ``known`` beside it ends early.
     """
 
     def moved(points: Floats, steps: Floats) -> Floats:
@@ -72,6 +75,9 @@ def minimise(
         short = np.abs(step).max(axis=1, initial=0) < _LOCAL_STEP
         arrived = gain < np.where(short, tolerance, tolerance / 100)
         stuck = length[active] < 1e-4
+        if known is not None:
+            gap = moved(here, step) - known.point[active]
+            stuck |= (np.abs(gap).max(axis=1) < _SAME_PEAK) & (value[active] - gain > known.value[active] - 0.05)
         if (done := arrived | stuck).any():
             last = arrived & short
             point[active[last]] = moved(here[last], step[last])

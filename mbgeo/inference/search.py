@@ -43,8 +43,8 @@ class Effort(NamedTuple):
     descents: int  # the most promising of them, to optimise from
 
 
-def descend(objective: Objective, space: Space, starts: Floats, replicates: Ints) -> Optimum:
-    """Optimise from each start, for the replicate beside it."""
+def descend(objective: Objective, space: Space, starts: Floats, replicates: Ints, best: Optimum | None = None) -> Optimum:
+    """Optimise from each start, for the replicate beside it, unless that leads to ``best`` again."""
     # A profile holds some parameters, yet reuses the program that differentiates in all.
     moving = np.searchsorted(objective.process.free, space.free)
 
@@ -70,7 +70,7 @@ def descend(objective: Objective, space: Space, starts: Floats, replicates: Ints
         space.upper,
         objective.tolerance,
         space.variances,
-        by_slopes=not objective.has_exact_slopes,
+        by_slopes=not objective.has_exact_slopes, known=best and Optimum(*(part[replicates] for part in best)),
     )
 
 
@@ -101,7 +101,7 @@ def explore(
         starts[-1][:, given] = space.typical[given]
     owners = np.tile(replicates, len(starts))
     return _best(
-        descend(objective, space, space.point(np.concatenate(starts)), owners), owners, best
+        descend(objective, space, space.point(np.concatenate(starts)), owners, best), owners, best
     )
 
 

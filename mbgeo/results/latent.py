@@ -89,8 +89,8 @@ class LatentFit(LatentResult, LikelihoodFit):
         nuggets = [index for index in process.free if process.slots[index].field == "nugget"]
         start[nuggets] += start[fields].sum()
         start[fields] = 0
-        likelihood = self._likelihood.profiling(False)
-        rough = -likelihood.scan(start[None])[0][0, 0]
+        likelihood: Any = self._likelihood.profiling(False)
+        rough = found.loglik if (found := likelihood.solve(start, 0.1)) else -np.inf
         if len(spatial) == len(process.free) or not np.isfinite(rough) or rough < self.loglik - 50:
             return rough
         held = {index: float(start[index]) for index in spatial}
