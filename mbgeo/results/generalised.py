@@ -219,9 +219,9 @@ class GeneralisedFit(GeneralisedResult, LatentFit):
                 "Importance sampling needs the exact solver: check a part of the data."
             )
         with self._solver.threads():
-            logs = self._likelihood.log_weights(
+            logs = self._likelihood.log_weights(  # type: ignore[attr-defined]
                 self._values, draws // 2, np.random.default_rng(seed)
-            )  # type: ignore[attr-defined]
+            )
         return Importance.of(logs)
 
     @cached_property
