@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test lint docs notebooks
 
 demo: .venv/installed
 	$(BIN)/python notebooks/main_job.py
@@ -15,6 +15,10 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, in build/site.
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build
 
 # Executed .ipynb copies of the notebooks, beside their sources.
 notebooks: .venv/installed-test

@@ -1,11 +1,15 @@
 """The notebooks, and the examples in the README and the docs, run as they are written."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import jupytext
 import pytest
 from nbclient import NotebookClient
+
+import mbgeo as mg
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
@@ -30,3 +34,9 @@ def test_page_runs(page, tmp_path, monkeypatch):
     names = {}
     exec("\n".join(EXAMPLE.findall(page.read_text("utf-8"))), names)
     assert "mg" in names, "each page stands alone"
+
+
+def test_the_manual_builds_strictly_and_lists_every_public_name(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "-d", tmp_path], cwd=ROOT, check=True)
+    reference = (tmp_path / "api" / "index.html").read_text("utf-8")
+    assert [name for name in mg.__all__ if f'.{name}"' not in reference] == []

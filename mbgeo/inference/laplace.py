@@ -90,8 +90,13 @@ class Laplace(LatentLikelihood):
         loglik = rows.derivatives(eta + step, dispersion, (0, 0)).sum() + skew @ step
         loglik -= (logdet - np.log(noise).sum() + weights @ gram @ weights - noise @ pull**2) / 2
         loglik -= ((self.prior_rows @ weights[:-1]) ** 2).sum() / 2
-        shift, parts = columns[:, -1] - noise * solved[:, -1], np.column_stack([residual, columns[:, -1]])
-        pseudo = PseudoData(np.column_stack([design, observed + columns[:, -1]]), noise, as_rows(extra))
+        shift, parts = (
+            columns[:, -1] - noise * solved[:, -1],
+            np.column_stack([residual, columns[:, -1]]),
+        )
+        pseudo = PseudoData(
+            np.column_stack([design, observed + columns[:, -1]]), noise, as_rows(extra)
+        )
         fit = Regression.of(trend_rows, np.zeros(1))
         return Solution(float(loglik), pseudo, fit, Mode(*target, variance, shift, parts))
 

@@ -116,7 +116,9 @@ class LatentLikelihood(Likelihood):
         values, solution = self._last["found"]
         gaussian = Likelihood(self.process, *self.gaussian(solution.pseudo), self.restricted)
         if len(solution.pseudo.prior_rows):  # the trend needs those rows too, so it is held
-            residual = gaussian.response.columns(values) @ np.r_[-solution.regression.coefficients, [[1]]]
+            residual = (
+                gaussian.response.columns(values) @ np.r_[-solution.regression.coefficients, [[1]]]
+            )
             held = replace(gaussian.response, design=residual[:, :0], observed=residual)
             gaussian = replace(gaussian, response=held)
         found, ones = gaussian.scan(np.vstack([values, candidates]))

@@ -77,7 +77,9 @@ def minimise(
         stuck = length[active] < 1e-4
         if known is not None:
             gap = moved(here, step) - known.point[active]
-            stuck |= (np.abs(gap).max(axis=1) < _SAME_PEAK) & (value[active] - gain > known.value[active] - 0.05)
+            stuck |= (np.abs(gap).max(axis=1) < _SAME_PEAK) & (
+                value[active] - gain > known.value[active] - 0.05
+            )
         if (done := arrived | stuck).any():
             last = arrived & short
             point[active[last]] = moved(here[last], step[last])

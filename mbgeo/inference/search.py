@@ -43,7 +43,13 @@ class Effort(NamedTuple):
     descents: int  # the most promising of them, to optimise from
 
 
-def descend(objective: Objective, space: Space, starts: Floats, replicates: Ints, best: Optimum | None = None) -> Optimum:
+def descend(
+    objective: Objective,
+    space: Space,
+    starts: Floats,
+    replicates: Ints,
+    best: Optimum | None = None,
+) -> Optimum:
     """Optimise from each start, for the replicate beside it, unless that leads to ``best`` again."""
     # A profile holds some parameters, yet reuses the program that differentiates in all.
     moving = np.searchsorted(objective.process.free, space.free)
@@ -70,7 +76,8 @@ def descend(objective: Objective, space: Space, starts: Floats, replicates: Ints
         space.upper,
         objective.tolerance,
         space.variances,
-        by_slopes=not objective.has_exact_slopes, known=best and Optimum(*(part[replicates] for part in best)),
+        by_slopes=not objective.has_exact_slopes,
+        known=best and Optimum(*(part[replicates] for part in best)),
     )
 
 
