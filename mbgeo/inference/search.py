@@ -50,7 +50,7 @@ def descend(
     replicates: Ints,
     best: Optimum | None = None,
 ) -> Optimum:
-    """Optimise from each start, for the replicate beside it, unless that leads to ``best`` again."""
+    """Optimise from each start for the replicate beside it, unless that leads back to ``best``."""
     # A profile holds some parameters, yet reuses the program that differentiates in all.
     moving = np.searchsorted(objective.process.free, space.free)
 
@@ -62,7 +62,7 @@ def descend(
         if objective.profiled:  # the overall scale is free, so the largest variance stays put
             rows, anchor = (
                 np.arange(len(points)),
-                np.where(space.variances, points, -np.inf).argmax(axis=1),
+                np.where(space.variances, points.round(6), -np.inf).argmax(axis=1),
             )
             gradient[rows, anchor], curvature[rows, anchor], curvature[rows, :, anchor] = 0, 0, 0
             curvature[rows, anchor, anchor] = 1

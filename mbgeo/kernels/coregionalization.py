@@ -267,7 +267,13 @@ def _root(variances: Sequence[Array], partials: Sequence[Array]) -> Array:
 
 
 def _entry(root: Array, first: Array, second: Array) -> Array:
-    return jnp.asarray(root @ root.T)[first, second]
+    """``(root @ root.T)[first, second]``, by selections, which vectorise as a lookup does not."""
+    matrix, rows = root @ root.T, range(len(root))
+
+    def pick(index: Array, options: list[Array]) -> Array:
+        return sum(jnp.where(index == k, options[k], 0.0) for k in rows)
+
+    return pick(first, [pick(second, list(matrix[k])) for k in rows])
 
 
 def _factored(option: str, given: Any, names: Sequence[str]) -> tuple[Any, Any]:

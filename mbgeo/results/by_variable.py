@@ -65,7 +65,11 @@ class MultiPrediction(ByVariable[Prediction]):
             parts = Mixtures(mapper.kriger, mix, targets, transformed=False)
             return np.concatenate([np.empty(0), *(part.variance() for part in parts)])
 
-        found = variance(one)
+        def own(name: str, targets: Any) -> Floats:
+            is_known = len(mix.sets) == 1 and mapper._is_linear
+            return self[name].variance[both] if is_known else variance(targets)
+
+        found = own(first, one)
         if first != second:  # from the variance of a sum, in which both weigh about the same
             process: Any = mapper.result._problem.process.at(mapper.result._values)
             spread = dict(zip(process.strata, np.sqrt(process.total_variances()), strict=True))
@@ -75,7 +79,7 @@ class MultiPrediction(ByVariable[Prediction]):
                 locations=one.locations._replace(plus=labels, weight=np.full(one.size, weight)),
                 design=one.design + weight * other.design,
             )
-            found = (variance(total) - found - weight**2 * variance(other)) / (2 * weight)
+            found = (variance(total) - found - weight**2 * own(second, other)) / (2 * weight)
         return replace(layout, kept=both).fill(found)
 
     def _summaries(self, options: dict[str, Any]) -> dict[Any, Floats]:

@@ -58,7 +58,8 @@ def _is_data(value: Any) -> bool:
 
 
 def of_problem(problem: Problem) -> dict[str, Any]:
-    dataset, options = problem.dataset, problem.given | {"approximation": problem.approximation}
+    dataset = problem.dataset
+    options: dict[str, Any] = problem.given | {"approximation": problem.approximation}
     variances = options.pop("groups")
     if isinstance(dataset, Stacked):
         return {

@@ -80,8 +80,9 @@ class Encoder:
         if isinstance(value, Sum | Product):
             return label, {"parts": list(value.parts)}
         if _SETTINGS.get(label) is type(value):
+            setting: Any = value
             names = (
-                [f.name for f in dataclasses.fields(value)] if label != "BoxCox" else ["exponent"]
+                [f.name for f in dataclasses.fields(setting)] if label != "BoxCox" else ["exponent"]
             )
             fields = {name: getattr(value, name) for name in names if not name.startswith("_")}
             return "setting", {"name": label, "fields": fields | fields.pop("shape", {})}

@@ -238,8 +238,8 @@ def test_units_only_rescale_the_answers(table, new):
     )
     for name, unit in {"u": 1e-6, "v": 1e6}.items():
         first, second = plain.predict(new)[name], scaled.predict(new)[name]
-        np.testing.assert_allclose((second.mean / unit - first.mean) / first.std, 0, atol=2e-3)
-        np.testing.assert_allclose(second.std / unit, first.std, 2e-3)
+        np.testing.assert_allclose((second.mean / unit - first.mean) / first.std, 0, atol=1e-5)
+        np.testing.assert_allclose(second.std / unit, first.std, 1e-5)
 
 
 def test_vecchia_agrees_with_the_exact_solver(new):
