@@ -1,6 +1,17 @@
 """Settings for the tests and for the examples in docstrings."""
 
+import atexit
 import os
+import shutil
+import tempfile
+
+# Workers fill the cores, so idle BLAS threads would only spin against them. Workers and notebooks
+# also share what they compile, within one run.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="mbgeo-tests-")
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+    atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 
 import matplotlib
 import pytest

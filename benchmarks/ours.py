@@ -120,6 +120,10 @@ def cokrige_local(data, targets):
     return cokrige(data, targets, neighbors=30, trend="local")
 
 
-def indicators(data, targets):
+def indicators(data, targets, **neighbourhood):
     fit = mg.IndicatorModel("z ~ 1", data, thresholds=9).fit()
-    return np.asarray(fit.predict(targets, neighbors=30, trend="local").raw).T.ravel()
+    return np.asarray(fit.predict(targets, **neighbourhood).raw).T.ravel()
+
+
+def indicators_local(data, targets):
+    return indicators(data, targets, neighbors=30, trend="local")

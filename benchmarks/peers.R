@@ -37,16 +37,19 @@ gstat_cokrige <- function(data, targets, ...) {
   c(found$w.pred, found$w.var, found$z.pred, found$z.var, found$cov.w.z)
 }
 
+gstat_indicators <- function(data, targets, ...) {
+  c(sapply(quantile(data$z, 1:9 / 10), function(threshold) {
+    data$i <- 1 * (data$z <= threshold)
+    model <- fit.variogram(variogram(i ~ 1, ~ x + y, data), vgm(NA, "Exp", NA, NA))
+    krige(i ~ 1, ~ x + y, data, targets, model, debug.level = 0, ...)$var1.pred
+  }))
+}
+
 tasks <- list(
   gstat_cokrige = function(data, targets) gstat_cokrige(data, targets),
   gstat_cokrige_local = function(data, targets) gstat_cokrige(data, targets, nmax = 30),
-  gstat_indicators = function(data, targets) {
-    c(sapply(quantile(data$z, 1:9 / 10), function(threshold) {
-      data$i <- 1 * (data$z <= threshold)
-      model <- fit.variogram(variogram(i ~ 1, ~ x + y, data), vgm(NA, "Exp", NA, NA))
-      krige(i ~ 1, ~ x + y, data, targets, model, nmax = 30, debug.level = 0)$var1.pred
-    }))
-  },
+  gstat_indicators = function(data, targets) gstat_indicators(data, targets),
+  gstat_indicators_local = function(data, targets) gstat_indicators(data, targets, nmax = 30),
   spBayes_count_posterior = function(data, targets) {
     rate <- log(data$count / data$seconds)
     fit <- spGLM(

@@ -227,9 +227,19 @@ ROWS = {
         4,
         _HALF,
     ),
-    "18": Row(
-        "Nine indicators, fit and krige, 2,000 to 50,000",
+    "18a": Row(
+        "Nine indicators, fit and krige, 500 to 50,000",
         "indicators",
+        _sized(500),
+        ("gstat",),
+        5,
+        same_probabilities,
+        3,
+        _HALF,
+    ),
+    "18b": Row(
+        "The same from 2,000, with 30 neighbours",
+        "indicators_local",
         _sized(2000),
         ("gstat",),
         5,

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from mbgeo.errors import NumericalError
+from mbgeo.errors import ModelError, NumericalError
 
 # The names document the element type; NumPy's stubs lose it in too many operations to check it.
 Floats: TypeAlias = NDArray[Any]
@@ -31,6 +31,15 @@ def require_float64() -> None:
             "mbgeo needs 64-bit floats, but JAX has them turned off. Unset JAX_ENABLE_X64, "
             "or call jax.config.update('jax_enable_x64', True)."
         )
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ModelError(
+            f"seed must be a whole number from 0 or a Generator, not {seed!r}."
+        ) from None
 
 
 def bucket(size: int) -> int:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Floats
 from mbgeo.data.crs import CrsLike
-from mbgeo.errors import ModelError, suggestion
+from mbgeo.errors import ModelError, listing, suggestion, warn
 from mbgeo.extras import require
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
@@ -100,7 +100,15 @@ class KrigingRegressor(RegressorMixin, BaseEstimator):
 
     def _coords(self, columns: list[str]) -> list[str]:
         if self.coords is None:
-            return ["x", "y"] if {"x", "y"} <= set(columns) else columns[:2]
+            # A ColumnTransformer prefixes each name with its step's.
+            plain = {name.rpartition("__")[2]: name for name in columns} | {n: n for n in columns}
+            if {"x", "y"} <= set(plain):
+                return [plain["x"], plain["y"]]
+            if hasattr(self, "feature_names_in_") and len(columns) > 2:
+                warn(
+                    f"X has no x and y, so {listing(columns[:2])} are the coordinates: set coords."
+                )
+            return columns[:2]
         names = []
         for one in self.coords if np.ndim(self.coords) else [self.coords]:
             if isinstance(one, numbers.Integral) and -len(columns) <= int(one) < len(columns):

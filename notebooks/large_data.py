@@ -10,10 +10,10 @@ import matplotlib.pyplot as plt
 import mbgeo as mg
 
 truth = mg.Matern(variance=1, range=0.03, smoothness=1)
-cells = mg.grid((0, 0, 1, 1), 1 / 400)
+cells = mg.grid((0, 0, 1, 1), 1 / 180)
 field = mg.simulate(truth, cells, nugget=0.05, seed=1)
 clouded = cells.eval("(x - 0.6)**2 + (y - 0.45)**2 < 0.12**2")
-data = cells.assign(z=field[0])[~clouded].sample(100_000, random_state=1)
+data = cells.assign(z=field[0])[~clouded].sample(20_000, random_state=1)
 
 fit = mg.Model("z ~ 1", data, kernel=mg.Matern()).fit()
 fit

@@ -36,9 +36,13 @@ legend = ax.legend()
 # Each replicate predicts 100 new measurements. The errors are those of the mean over replicates.
 
 # %%
-estimators = {"ML": "ml", "REML": "reml", "Bayes": mg.Estimator("bayes", chains=2, draws=250)}
+estimators = {
+    "ML": "ml",
+    "REML": "reml",
+    "Bayes": mg.Estimator("bayes", chains=1, draws=250, warmup=100),
+}
 targets = mg.grid((0, 0, 1, 1), 0.1)
 study = mg.study(
-    truth, sites, estimators, nugget=0.1, replicates=50, seed=1, targets=targets, intervals=False
+    truth, sites, estimators, nugget=0.1, replicates=30, seed=1, targets=targets, intervals=False
 )
 study.runs.groupby("estimator", sort=False)[["coverage", "log_score"]].agg(["mean", "sem"])

@@ -75,7 +75,12 @@ class Coordinates:
     def axis_labels(self) -> list[str]:
         """Each name with its unit. The CRS does not tell that of a third coordinate."""
         unit = f" ({self.crs.unit})" if self.crs.unit else ""
-        return [f"{name}{unit if k < 2 else ''}" for k, name in enumerate(self.names)]
+        names = (
+            ("longitude", "latitude")
+            if self.geographic and self.names == ("x", "y")
+            else self.names
+        )
+        return [f"{name}{unit if k < 2 else ''}" for k, name in enumerate(names)]
 
     @property
     def distance_label(self) -> str:

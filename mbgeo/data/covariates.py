@@ -1,5 +1,6 @@
 """Rasters that supply the columns which a table lacks."""
 
+import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -47,6 +48,17 @@ class Covariates:
         for name in lacking:
             frame[name] = self.sample(name, points, crs)
         return lacking
+
+    def require_no_namesake(self, cells: pd.DataFrame, points: Floats, crs: Crs) -> None:
+        """Every unnamed band is ``band_1``, so a new raster may replace a covariate by chance."""
+        for name in self.layers:
+            if name in cells.columns and re.fullmatch(r"band_\d+", str(name)):
+                gap = np.abs(cells[name] - self.sample(name, points, crs))
+                if (gap > 1e-6 * np.abs(cells[name])).sum() > gap.count() / 2:
+                    raise DataError(
+                        f"The new raster and a covariate are both unnamed, as {name!r}, but "
+                        "differ. Name the covariate, as in covariates={'height': raster}."
+                    )
 
     def sample(self, name: Hashable, points: Floats, crs: Crs) -> Any:
         """The value of the cell that holds each point, or NaN outside the raster."""

@@ -107,7 +107,12 @@ class Dataset:
         coordinates, auxiliary = Coordinates.of(frame, coords, crs), auxiliary or Auxiliary()
         bands = bands_of(covariates)
         frame, points = coordinates.tabulate(frame, areas=areas is not None)
-        used = formulas.columns_in(formula, (*frame.columns, *bands), context or {})
+        try:
+            used = formulas.columns_in(formula, (*frame.columns, *bands), context or {})
+        except DataError as error:
+            raise DataError(
+                f"{error}" + f" The covariates are {listing(bands)}." * bool(bands)
+            ) from None
         rasters = Covariates.of(bands, [*used, strata, noise], coordinates)
         nodes = None
         if areas is not None and coordinates.has_areas(given):
@@ -263,7 +268,10 @@ class Dataset:
         nodes: Nodes | None = None,
     ) -> "Dataset":
         formula, strata, training = self.formula, self.strata, self.rows is None
+        is_raster = tables.georeference(frame) is not None
         frame, coordinates = self.coordinates.tabulate(frame, areas=nodes is not None)
+        if is_raster:
+            self.rasters.require_no_namesake(frame, coordinates, self.coordinates.crs)
         present: dict[Hashable, Flags] = dict(
             zip(self.coordinates.names, ~np.isnan(coordinates.T), strict=True)
         )

@@ -86,7 +86,7 @@ def _require_kinds(geometry: Any, allowed: tuple[str, ...], words: str) -> None:
             f"The geometry must be {words}, but has {listing(kinds[other].unique())} in "
             f"{tables.rows_where(geometry.index, other)}. Use .explode() for multipoints and "
             "collections, or .set_geometry(table.representative_point()) to stand a point for each "
-            "shape. Polygons can be the data of a Model, and the targets of any fit."
+            "shape. Polygons can be the data of a Model, and the targets of a Model or MultiModel."
         )
 
 

@@ -54,6 +54,13 @@ def grid(
         raise ModelError(f"The bounds need a minimum below a maximum for each of {names}.")
 
     steps = per_axis("spacing", (upper - lower).max() / 100 if spacing is None else spacing, names)
+    if (
+        shapes is not None
+        and shapes.crs
+        and shapes.crs.is_geographic
+        and (steps > upper - lower).all()
+    ):
+        raise ModelError("The spacing is in degrees, as the sites are, and exceeds their extent.")
     counts = np.maximum(np.ceil((upper - lower) / steps - 1e-9), 1)
     if counts.prod() > MAX_CELLS:
         raise TooLargeError(

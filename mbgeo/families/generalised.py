@@ -16,6 +16,8 @@ from scipy import special
 
 from mbgeo.arrays import Array, Flags, Floats, bucket
 
+KERNEL = None  # as an order of derivative: the log density without its costly constant
+
 
 @dataclass(frozen=True)
 class Family:
@@ -196,8 +198,8 @@ def derivatives(
 
     found = []
     for order in orders:
-        function = partial(family.log_density, y, trials)
-        for argument in np.repeat([0, 1], order):
+        function = partial(family.log_kernel if order is KERNEL else family.log_density, y, trials)
+        for argument in np.repeat([0, 1], order or 0):
             function = slope(function, argument)
         found.append(jnp.broadcast_to(function(eta, dispersion), jnp.shape(eta)))
     return jnp.stack(found)
@@ -209,7 +211,7 @@ def evaluate(
     trials: Array,
     eta: Floats,
     dispersion: Array,
-    *orders: tuple[int, int],
+    *orders: Any,
 ) -> Floats:
     """``derivatives`` in NumPy, of any arrays that broadcast to the shape of ``eta``."""
     packed = np.ones((4, bucket(eta.size)))

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from mbgeo.arrays import Array, Floats, Ints, namespace
 from mbgeo.families import boxcox
-from mbgeo.families.generalised import Family, evaluate
+from mbgeo.families.generalised import KERNEL, Family, evaluate
 from mbgeo.families.response import Response
 
 _LEAST_WEIGHT = 1e-10
@@ -50,8 +50,12 @@ class Observations:
     def predictor(self, coefficients: Array, field: Array) -> Array:
         return self.offset + self.design @ coefficients + field[self.unit]
 
-    def derivatives(self, eta: Floats, dispersion: float, *orders: tuple[int, int]) -> Floats:
+    def derivatives(self, eta: Floats, dispersion: float, *orders: Any) -> Floats:
         return evaluate(self.family, self.y, self.trials, eta, dispersion, *orders)
+
+    def log_constant(self, dispersion: float) -> float:
+        whole, kernel = self.derivatives(np.zeros(len(self.y)), dispersion, (0, 0), KERNEL)
+        return float((whole - kernel).sum())
 
     def pooled(self, weights: Floats) -> tuple[Floats, Floats, Floats | None]:
         """Each unit's noise variance and mean trend columns, and each row's gap from them."""

@@ -5,29 +5,59 @@ each unit. The mode also moves the log determinant, through the third derivative
 That *skew* is one more column: it makes the derivatives exact, and turns the mode into the mean.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mbgeo.arrays import Floats, pad
+from mbgeo.families.generalised import KERNEL
 from mbgeo.families.observations import Observations, PseudoData, as_rows
 from mbgeo.inference.latent import LatentLikelihood, Solution
 from mbgeo.inference.likelihood import Regression
+from mbgeo.solvers.base import Inverse
 
 _MOST_STEPS = 150
 _LONGEST_STEP = 2.0  # in the linear predictor
 _CERTAIN = 1e8  # the root of the precision that stands for a known coefficient
+# The mean posterior variance of the field, past which its mode says little about its mass.
+WIDEST = 2.0
 _IN_ETA = (1, 0), (2, 0), (3, 0)
 
 
-class Mode(NamedTuple):
+class Expansion(NamedTuple):
+    """Derivatives of each row's log density, at some coefficients and field."""
+
     coefficients: Floats
     field: Floats
-    # What the derivatives need, by unit.
-    variance: Floats | None = None
-    shift: Floats | None = None  # from the mode to the mean
-    columns: Floats | None = None  # the pseudo-data's residual, and the skew
+    slope: Floats
+    bend: Floats
+    third: Floats
+
+
+class Step(NamedTuple):
+    """The Gaussian fit to an expansion. Arrays are by unit, but for the skew."""
+
+    coefficients: Floats
+    field: Floats
+    variance: Floats
+    noise: Floats
+    precision: Floats  # the diagonal of the pseudo-data's
+    residual: Floats
+    pull: Floats  # their precision times the residual
+    skew: Floats
+    shift: Floats  # from the mode to the mean
+    columns: Floats
+    extra: Floats  # what the differences within units, and any priors, add to the trend's rows
+    trend_rows: Floats
+    log_density: float  # of the pseudo-data, without 2π
+
+
+class Mode(NamedTuple):
+    expansion: Expansion
+    step: Step
+    scores: Floats | None  # each row's share of the derivative in a dispersion
 
 
 def without_field(rows: Observations, prior_rows: Floats) -> tuple[Floats, Floats | None]:
@@ -50,70 +80,89 @@ class Laplace(LatentLikelihood):
     rows: Observations
     start: Floats  # coefficients
 
+    def _newton(self, invert: Callable[[Floats], Inverse], at: Expansion) -> Step | None:
+        rows, (coefficients, field, slope, bend, third), rank = self.rows, at, len(at.coefficients)
+        noise, design, within = rows.pooled(-bend)
+        inverse = invert(noise)
+        variance = np.maximum(noise - noise**2 * inverse.diagonal, 0)
+        skew = variance[rows.unit] * third / 2
+        observed = field + design @ coefficients + noise * rows.totals(slope)
+        columns = np.column_stack([design, observed, noise * rows.totals(skew)])
+        solved, (logdet, gram) = inverse.solve(columns)
+        if not np.isfinite(logdet + gram.sum()):
+            return None
+        extra = self.prior_rows[:, :-1].T @ self.prior_rows
+        if within is not None:
+            extra[:, :-1] -= (spread := (within.T * bend) @ within)
+            extra[:, -1] += within.T @ (slope + skew) - spread @ coefficients
+        trend_rows = extra + gram[:rank, :-1]
+        trend_rows[:, -1] += gram[:rank, -1]
+        estimate = np.linalg.solve(trend_rows[:, :-1], trend_rows[:, -1])
+        weights = np.concatenate([-estimate, [1, 0]])
+        residual, pull, misfit = columns @ weights, solved @ weights, self.prior_rows @ weights[:-1]
+        return Step(
+            estimate,
+            residual - noise * pull,
+            variance,
+            noise,
+            inverse.diagonal,
+            residual,
+            pull,
+            skew,
+            columns[:, -1] - noise * solved[:, -1],
+            columns,
+            extra,
+            trend_rows,
+            -(logdet + weights @ gram @ weights + misfit @ misfit) / 2,
+        )
+
+    def _solution(
+        self, loglik: float, at: Expansion, step: Step, scores: Floats | None
+    ) -> Solution:
+        columns = np.column_stack([step.columns[:, :-2], step.columns[:, -2:].sum(axis=1)])
+        pseudo = PseudoData(columns, step.noise, as_rows(step.extra))
+        fit = Regression.of(step.trend_rows, np.zeros(1))
+        return Solution(float(loglik), pseudo, fit, Mode(at, step, scores))
+
     def _iterate(self, values: Floats, start: Mode | None, accuracy: float) -> Solution | None:
         rows, invert, dispersion = self.rows, self.solver.varying_noise(values), values[-1]
-        coefficients, field = (start or Mode(self.start, np.zeros(rows.units)))[:2]
-        prior, rank = self.prior_rows[:, :-1].T @ self.prior_rows, len(coefficients)
+        coefficients, field = start.step[:2] if start else (self.start, np.zeros(rows.units))
         eta, longest, previous = rows.predictor(coefficients, field), _LONGEST_STEP, np.inf
         for _ in range(_MOST_STEPS):
-            slope, bend, third = rows.derivatives(eta, dispersion, *_IN_ETA)
-            noise, design, within = rows.pooled(-bend)
-            inverse = invert(noise)
-            variance = np.maximum(noise - noise**2 * inverse.diagonal, 0)
-            skew = variance[rows.unit] * third / 2
-            observed = field + design @ coefficients + noise * rows.totals(slope)
-            columns = np.column_stack([design, observed, noise * rows.totals(skew)])
-            solved, (logdet, gram) = inverse.solve(columns)
-            if not np.isfinite(logdet):
+            at = Expansion(coefficients, field, *rows.derivatives(eta, dispersion, *_IN_ETA))
+            step = self._newton(invert, at)
+            if step is None or step.variance.mean() > 10 * WIDEST:
                 return None
-            # Rows of one unit also tell of the trend, by how they differ.
-            extra = prior.copy()
-            if within is not None:
-                extra[:, :-1] -= (spread := (within.T * bend) @ within)
-                extra[:, -1] += within.T @ (slope + skew) - spread @ coefficients
-            trend_rows = extra + gram[:rank, :-1]
-            trend_rows[:, -1] += gram[:rank, -1]
-            estimate = np.linalg.solve(trend_rows[:, :-1], trend_rows[:, -1])
-            weights = np.concatenate([-estimate, [1, 0]])
-            residual, pull = columns @ weights, solved @ weights
-            target = estimate, residual - noise * pull
-            step = rows.predictor(*target) - eta
-            if (size := np.abs(step).max()) < accuracy or 1e-6 > size > previous:
+            move = rows.predictor(*step[:2]) - eta
+            if (size := np.abs(move).max()) < accuracy or 1e-6 > size > previous:
                 break
             longest *= 0.7 if size > previous else 1  # which ends any cycle
             share, previous = min(1, longest / size), size
-            coefficients = coefficients + share * (target[0] - coefficients)
-            field, eta = field + share * (target[1] - field), eta + share * step
+            coefficients = coefficients + share * (step.coefficients - coefficients)
+            field, eta = field + share * (step.field - field), eta + share * move
         else:
             return None
         # The density of the pseudo-data, with their own likelihood exchanged for the rows'.
-        loglik = rows.derivatives(eta + step, dispersion, (0, 0)).sum() + skew @ step
-        loglik -= (logdet - np.log(noise).sum() + weights @ gram @ weights - noise @ pull**2) / 2
-        loglik -= ((self.prior_rows @ weights[:-1]) ** 2).sum() / 2
-        shift, parts = (
-            columns[:, -1] - noise * solved[:, -1],
-            np.column_stack([residual, columns[:, -1]]),
-        )
-        pseudo = PseudoData(
-            np.column_stack([design, observed + columns[:, -1]]), noise, as_rows(extra)
-        )
-        fit = Regression.of(trend_rows, np.zeros(1))
-        return Solution(float(loglik), pseudo, fit, Mode(*target, variance, shift, parts))
+        loglik = rows.derivatives(eta + move, dispersion, (0, 0)).sum() + step.skew @ move
+        loglik += step.log_density + (np.log(step.noise).sum() + step.noise @ step.pull**2) / 2
+        scores = None
+        if self.process.dispersion is not None:
+            direct, slope, bend = rows.derivatives(eta + move, dispersion, (0, 1), (1, 1), (2, 1))
+            scores = direct + step.shift[rows.unit] * slope + step.variance[rows.unit] * bend / 2
+        return self._solution(loglik, at, step, scores)
 
     def _slopes(self, values: Floats, solution: Solution) -> tuple[Floats, Floats]:
-        mode, rows, free, size = solution.state, self.rows, self.process.free, self.solver.size
+        (_, step, scores), free, size = solution.state, self.process.free, self.solver.size
         spatial = tuple(index for index in free if self.process.slots[index].field != "dispersion")
         gradient, information = np.zeros(len(free)), np.zeros((len(free),) * 2)
         if spatial:
             solver = replace(self.solver, noise=pad(solution.pseudo.noise, size, 0))
-            _, slopes, found = solver.linearise(values, pad(mode.columns, size, 0), 0, spatial)
+            columns = pad(np.column_stack([step.residual, step.columns[:, -1]]), size, 0)
+            _, slopes, found = solver.linearise(values, columns, 0, spatial)
             logdet, gram = map(np.asarray, slopes)
             gradient[: len(spatial)] = (logdet + gram[:, 0, 0]) / 2 + gram[:, 0, 1]
             information[: len(spatial), : len(spatial)] = found
         if spatial != free:
-            eta = rows.predictor(mode.coefficients, mode.field)
-            direct, slope, bend = rows.derivatives(eta, values[-1], (0, 1), (1, 1), (2, 1))
-            scores = direct + mode.shift[rows.unit] * slope + mode.variance[rows.unit] * bend / 2
             gradient[-1], information[-1, -1] = -scores.sum(), scores @ scores
         return gradient, information
 
@@ -131,13 +180,13 @@ class Laplace(LatentLikelihood):
 
     def log_weights(self, values: Floats, count: int, rng: np.random.Generator) -> Floats:
         """Logs of importance weights, whose mean is the true likelihood over the approximation."""
-        solution, rows = self.solution(values), self.rows
-        eta = rows.predictor(*solution.state[:2])
-        moves = self._moves(values, solution.pseudo.noise, count, rng)
-        level, slope, bend = rows.derivatives(eta, values[-1], (0, 0), (1, 0), (2, 0))
-        found = []
-        for move in moves.T:  # each draw with its mirror image, which cancels most of the skew
-            move = move[rows.unit] * np.array([[1], [-1]])
-            exact = rows.derivatives(eta + move, values[-1], (0, 0))[0] - level
-            found.append((exact - move * slope - move**2 * bend / 2).sum(axis=1))
-        return np.array(found)
+        rows, (at, step, _) = self.rows, (solution := self.solution(values)).state
+        eta, found = rows.predictor(*step[:2]), []
+        slope = at.slope + at.bend * (eta - rows.predictor(*at[:2]))
+        # With the rows' likelihood exchanged for the pseudo-data's, this is what loglik holds.
+        gaussian = step.log_density + (np.log(step.noise).sum() + step.noise @ step.pull**2) / 2
+        for move in self._moves(values, step.noise, count, rng).T:
+            move = move[rows.unit] * np.array([[1], [-1]])  # the mirror cancels most of the skew
+            exact = rows.derivatives(eta + move, values[-1], KERNEL)[0]
+            found.append((exact - move * slope - move**2 * at.bend / 2).sum(axis=1))
+        return np.array(found) + rows.log_constant(values[-1]) + gaussian - solution.loglik

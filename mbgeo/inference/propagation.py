@@ -68,7 +68,7 @@ class Propagation(LatentLikelihood):
             # How far that moves the row's own mean and variance.
             present = 1 / (1 + variance * precision)
             moved = mean - (1 - present) * (anchors + gap - centre) / deviation
-            size = max(np.abs(moved).max(), np.abs(left - present).max())
+            size = np.abs([moved, left - present]).max(initial=0)
             if size < accuracy or 1e-6 > size > previous:
                 break
             share = max(share * 0.7, 0.1) if size > previous else min(share * 1.1, 1)

@@ -16,6 +16,7 @@ class Scales(NamedTuple):
     extent: float  # the diagonal of the bounding box
     variance: Floats  # of the residuals, by stratum; of their logs where λ is free
     log_centre: float  # the mean log response, where there is a transform
+    most_variance: float = 1e14  # in units of that variance
 
     def variance_unit(self, process: Process, index: int) -> float:
         """The natural size of a variance or a slope, before ``couplings`` apply."""

@@ -106,7 +106,7 @@ class Space:
         unit, (least, most) = 1.0, slot.role.search
         if slot.role.is_variance:
             unit = scales.variance_unit(self.process, index)
-            least, most = least * unit, 1e14 * unit
+            least, most = least * unit, scales.most_variance * unit
         elif slot.role.kind is Kind.LENGTH:
             unit = scales.extent
             least, most = scales.closest / (10 * self.reaches[index]), LONGEST_RANGE * unit

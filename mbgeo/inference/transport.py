@@ -65,16 +65,17 @@ class FieldTransport:
     prior_rows: Array
     coefficients: Array
     field: Array
-    skew: Array
+    slope: Array
+    bend: Array
+    dispersion: Array  # at which those were found
 
     @classmethod
     def of(cls, laplace: Laplace, values: Floats) -> "FieldTransport":
-        rows, mode = laplace.rows, laplace.solution(values).state
-        third = rows.derivatives(rows.predictor(*mode[:2]), values[-1], (3, 0))[0]
-        solver: Any = replace(laplace.solver, jitter=JITTER)
-        return cls(
-            solver, rows, laplace.prior_rows, *mode[:2], mode.variance[rows.unit] * third / 2
-        )  # type: ignore[call-arg]
+        at, solver = (
+            laplace.solution(values).state.expansion,
+            replace(laplace.solver, jitter=JITTER),
+        )
+        return cls(solver, laplace.rows, laplace.prior_rows, *at[:4], values[-1])  # type: ignore[arg-type, call-arg]
 
     @property
     def dimension(self) -> int:
@@ -83,10 +84,13 @@ class FieldTransport:
     def prepare(self, values: Array) -> tuple[Array, Any]:
         rows, units, dispersion = self.rows, len(self.field), values[-1]
         eta = rows.predictor(self.coefficients, self.field)
-        slope, bend = derivatives(
-            rows.family, rows.y, rows.trials, eta, dispersion, ((1, 0), (2, 0))
-        )
-        slope = slope + self.skew
+        slope, bend = self.slope, self.bend
+        if rows.family.has_dispersion:  # it scales the weights of the pseudo-data
+            now, then = (
+                derivatives(rows.family, rows.y, rows.trials, eta, each, ((2, 0),))[0]
+                for each in (dispersion, self.dispersion)
+            )
+            slope, bend = slope * now / then, bend * now / then
         sums = jax.ops.segment_sum(
             jnp.c_[-bend[:, None] * rows.design, slope, 1e-10 - bend], rows.unit, units
         )

@@ -33,7 +33,8 @@ class Estimate:
     prior: Any = None
 
     def __repr__(self) -> str:
-        given = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        shown = vars(self) | {"prior": self.prior and type(self.prior).__name__}
+        given = (f"{name}={value}" for name, value in shown.items() if value is not None)
         return f"Estimate({', '.join(given)})"
 
     @property

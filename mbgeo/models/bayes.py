@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Array, Floats, Seed
+from mbgeo.arrays import Array, Floats, Seed, generator
 from mbgeo.errors import ModelError, check_count, listing
 from mbgeo.families import boxcox
 from mbgeo.inference.collapsed import Collapsed
@@ -31,7 +31,7 @@ class PriorPredictive:
     def __init__(self, problem: Problem, draws: int, seed: Seed) -> None:
         check_count("draws", draws)
         require_room(draws, problem.dataset.count)
-        rng, trend, response = np.random.default_rng(seed), problem.trend, problem.response
+        rng, trend, response = generator(seed), problem.trend, problem.response
         sets = Prior.of(problem.space, problem.space.typical).sample(rng, draws)
         count, solver = problem.dataset.count, replace(problem.solver(), jitter=JITTER)
         least_squares = [response.design.T @ response.latent(values)[:, 0] for values in sets]

@@ -83,7 +83,12 @@ class Exploration(Reported):
         pairs = [
             values[np.array([first[ring == k], second[ring == k]])] for k in range(len(limits) - 1)
         ]
-        return LaggedScatter(limits, pairs, self._dataset.formula.response_name)
+        return LaggedScatter(
+            limits,
+            pairs,
+            self._dataset.formula.response_name,
+            self._dataset.coordinates.distance_label,
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,6 +96,7 @@ class LaggedScatter(Reported):
     _edges: Floats
     _pairs: list[Floats]
     _name: str
+    _distance: str
 
     def to_frame(self) -> pd.DataFrame:
         """Each class's limits, ``pairs`` and ``correlation``, with a pair in both orders."""
@@ -115,7 +121,7 @@ class LaggedScatter(Reported):
         """A scatterplot for each class. Returns the axes."""
         from mbgeo.plots import exploration
 
-        return exploration.lagged(self.to_frame(), self._pairs, self._name, ax)
+        return exploration.lagged(self.to_frame(), self._pairs, self._name, self._distance, ax)
 
 
 def gallery(*, ax: Any = None) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from mbgeo.arrays import Array, Floats, Seed, require_float64
+from mbgeo.arrays import Array, Floats, Seed, generator, require_float64
 from mbgeo.data import tables
 from mbgeo.data.coordinates import Coordinates, Coords
 from mbgeo.data.crs import CrsLike
@@ -85,7 +85,7 @@ def simulate(
             f"mean must be one number, or one for each of the {len(layout.kept):,} sites."
         )
     require_room(draws, len(layout.kept))
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     values = _by_fft(kernel, points, draws, rng)
     if values is None:
         process = Process(kernels=(kernel,), nuggets=(0.0,))

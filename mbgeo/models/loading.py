@@ -14,6 +14,7 @@ from mbgeo.models.classical import idw
 from mbgeo.models.indicator import IndicatorModel
 from mbgeo.models.model import Model
 from mbgeo.models.multi import MultiModel
+from mbgeo.results import saving
 from mbgeo.results.indicator_fit import IndicatorFit
 from mbgeo.storage import allowlist, codec, container
 
@@ -27,7 +28,14 @@ def load(path: container.PathLike, *, context: Mapping[str, Any] | None = None) 
     require_float64()
     context = context or {}
     try:
-        saved = codec.decode(*container.read(path), context)
+        manifest, arrays = container.read(path)
+        if missing := [name for name in manifest["functions"] if name not in context]:
+            wanted = ", ".join(f"{name!r}: ..." for name in missing)
+            raise FileError(
+                f"This model uses functions of your own, which no file holds. Pass them as "
+                f"load(path, context={{{wanted}}})."
+            )
+        saved = codec.decode(manifest["content"], arrays, context)
         with quietly():  # the result's notes repeat what was said when it was made
             return _restored(saved["model"], saved["result"], context)
     except (FileError, ImportError, OSError):
@@ -54,9 +62,7 @@ def _arguments(dataset: dict[str, Any], context: Mapping[str, Any]) -> dict[str,
     """Those that every model takes."""
     import xarray as xr
 
-    context = dataset["constants"] | {
-        name: codec.given(name, context) for name in dataset["functions"]
-    }
+    context = dataset["constants"] | {name: context[name] for name in dataset["functions"]}
     if forbidden := allowlist.first_forbidden(dataset["formula"], dataset["data"], context):
         raise FileError(f"The file's formula holds {forbidden}, which is not allowed.")
     layers = {
@@ -65,13 +71,16 @@ def _arguments(dataset: dict[str, Any], context: Mapping[str, Any]) -> dict[str,
         )
         for name, layer in dataset["rasters"].items()
     }
-    return {
+    arguments = {
         "formula": dataset["formula"],
         "data": dataset["data"],
         "coords": Coordinates(tuple(dataset["coords"]), Crs.of(dataset["crs"]), dataset["by_name"]),
         "covariates": Covariates(layers),
         "context": context,
     }
+    if dataset["functions"]:
+        codec.require_same(saving.check_values(arguments), dataset["check"], "formula")
+    return arguments
 
 
 def _multi(model: dict[str, Any], context: Mapping[str, Any]) -> MultiModel:

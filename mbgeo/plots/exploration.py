@@ -64,13 +64,13 @@ def _boxes(ax: Any, groups: Sequence[Floats], names: Sequence[Any]) -> None:
     style.categories(ax, names)
 
 
-def lagged(table: pd.DataFrame, pairs: Sequence[Floats], name: str, ax: Any) -> Any:
+def lagged(table: pd.DataFrame, pairs: Sequence[Floats], name: str, distance: str, ax: Any) -> Any:
     axes = style.panels(len(pairs), ax, size=(3.3, 3.3), sharex=True, sharey=True)
     for one, values, (_, row) in zip(axes, pairs, table.iterrows(), strict=True):
         style.scatter(one, *values)
         if values.size:
             one.axline((values.mean(),) * 2, slope=1, color=style.GREY, linewidth=1)
-        title = f"distance {row['lower']:.4g} to {row['upper']:.4g}: r = {row['correlation']:.2f}"
+        title = f"{distance} {row['lower']:.4g} to {row['upper']:.4g}: r = {row['correlation']:.2f}"
         style.label(one, f"{name} at one site", "at the other", title)
     return style.returned(axes)
 

@@ -100,7 +100,7 @@ def draw(
         drawn = ax.scatter(
             points[:, 0], points[:, 1], c=values, s=size, rasterized=size < 2, **outline, **colours
         )
-    bar = ax.figure.colorbar(drawn, ax=ax, shrink=0.85)
+    bar = style.colour_bar(ax, drawn)
     if isinstance(kind, list):
         bar.set_ticks(range(len(kind)), labels=kind, parse_math=False)
     ax.set_aspect(

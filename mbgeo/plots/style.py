@@ -82,12 +82,17 @@ def legend(ax: Axes, entries: dict[Any, Any], **place: Any) -> None:
         box = ax.legend(
             list(entries.values()),
             ["label"] * len(entries),
-            frameon=False,
+            framealpha=0.85,
             fontsize="small",
             **place,
         )
         for text, name in zip(box.get_texts(), entries, strict=True):
             text.set(text=str(name), parse_math=False)
+
+
+def colour_bar(ax: Axes, drawn: Any) -> Any:
+    """As tall as the map, whatever its shape."""
+    return ax.figure.colorbar(drawn, cax=ax.inset_axes((1.03, 0, 0.045, 1)))
 
 
 def categories(ax: Axes, names: Sequence[Any]) -> None:

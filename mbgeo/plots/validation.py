@@ -23,12 +23,13 @@ def panels(
 ) -> Any:
     available = ["fit", "residuals", "map"] + ["calibration"] * ("pit" in rows)
     names = style.chosen(what, available, ax)
+    measured = "measured rows only" if rows["observed"].isna().any() else None
     axes = style.panels(len(names), ax, columns=2 if len(names) == 4 else 3)
     for one, panel in zip(axes, names, strict=True):
         if panel == "fit":
             style.scatter(one, rows["predicted"], rows["observed"])
             one.axline((rows["observed"].mean(),) * 2, slope=1, color=style.GREY, linewidth=1)
-            style.label(one, f"predicted {name}", f"observed {name}")
+            style.label(one, f"predicted {name}", f"observed {name}", measured)
         elif panel == "residuals":
             column = "standardised" if "standardised" in rows else "residual"
             style.scatter(one, rows["predicted"], rows[column])
@@ -37,6 +38,7 @@ def panels(
                 one,
                 f"predicted {name}",
                 "standardised residual" if column != "residual" else column,
+                measured,
             )
         elif panel == "map":
             maps.draw(

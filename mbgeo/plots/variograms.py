@@ -126,9 +126,9 @@ def cloud(table: pd.DataFrame, labels: tuple[str, str], ax: Any) -> Axes:
     return ax
 
 
-def lag_map(lags: Floats, gamma: Floats, name: str, ax: Any) -> Axes:
+def lag_map(lags: Floats, gamma: Floats, name: str, distance: str, ax: Any) -> Axes:
     [ax] = style.panels(1, ax, size=(5.4, 4.4))
-    ax.figure.colorbar(ax.pcolormesh(lags, lags, gamma, cmap="viridis"), ax=ax)
+    style.colour_bar(ax, ax.pcolormesh(lags, lags, gamma, cmap="viridis"))
     ax.set_aspect("equal")
-    style.label(ax, "lag to the east", "lag to the north", f"semivariance of {name}")
+    style.label(ax, f"eastward {distance}", f"northward {distance}", f"semivariance of {name}")
     return ax

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from mbgeo.arrays import Array, Floats, chunks
-from mbgeo.families.generalised import Family, evaluate
+from mbgeo.families import quadrature
+from mbgeo.families.generalised import KERNEL, Family, evaluate
 from mbgeo.prediction.distributions import Mixture
 
 _DRAWS = 4000
@@ -109,27 +110,26 @@ class Counts:
         return np.concatenate([np.empty(0), *found])
 
     def component_log_density(self, values: Floats) -> Floats:
-        """By quadrature around the peak of each integrand, which large counts make sharp."""
-        centres, deviations = self.linear.centres, np.maximum(self.linear.deviations, 1e-8)
+        found, linear = np.empty_like(self.linear.centres), self.linear
+        for rows in chunks(len(values), max(20_000 // len(found), 1)):
+            given = self.family, values[rows], self.trials[rows]
 
-        def derivatives(eta: Floats, *orders: tuple[int, int]) -> Floats:
-            return evaluate(self.family, values, self.trials, eta, self._dispersions, *orders)
+            def derivatives(eta: Floats, *orders: Any, given: Any = given) -> Floats:
+                return evaluate(
+                    *given, eta.clip(-200, 200), self._dispersions, *orders or ((1, 0), (2, 0))
+                )  # type: ignore[call-arg]
 
-        peak = centres.copy()
-        for _ in range(100):
-            slope, bend = derivatives(peak, (1, 0), (2, 0), (3, 0))[:2]
-            precision = deviations**-2 - bend
-            step = (slope + (centres - peak) / deviations**2) / precision
-            peak += step / np.maximum(np.abs(step), 1)
-            if not (np.abs(step) * np.sqrt(precision) > 1e-2).any():
-                break
-        width, total = precision**-0.5, np.full(peak.shape, -np.inf)
-        with np.errstate(invalid="ignore"):
-            for score in np.arange(-3.5, 3.6, 0.25):  # sinh reaches into a skewed tail
-                eta = peak + width * 1.5 * np.sinh(score)
-                height = derivatives(eta, (0, 0))[0] - ((eta - centres) / deviations) ** 2 / 2
-                total = np.logaddexp(total, height + np.log(0.375 * np.cosh(score)))
-        return total + np.log(width / deviations / np.sqrt(2 * np.pi))
+            centres, deviations = (
+                linear.centres[:, rows],
+                np.maximum(linear.deviations[:, rows], 1e-8),
+            )
+            with np.errstate(invalid="ignore"):
+                nodes, logs = quadrature.rule(derivatives, centres, deviations)
+                whole, kernel = derivatives(centres, (0, 0), KERNEL)
+                found[:, rows] = (
+                    whole - kernel + logsumexp(logs + derivatives(nodes, KERNEL)[0], axis=0)
+                )
+        return found
 
     def log_density(self, values: Floats) -> Floats:
         return logsumexp(self.component_log_density(values), b=self.linear.weights, axis=0)

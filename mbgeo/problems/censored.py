@@ -15,7 +15,6 @@ from mbgeo.inference.propagation import Propagation
 from mbgeo.prediction.distributions import Mixture
 from mbgeo.problems.problem import Problem
 from mbgeo.solvers.base import Solver
-from mbgeo.validation import discrete
 
 _SPANNED = 1e-10
 
@@ -91,7 +90,3 @@ class CensoredProblem(Problem):
 
     def log_density(self, predicted: Mixture, rows: Rows) -> Floats:
         return predicted.component_log_likelihood(*rows.extras[LIMITS].T)
-
-    def scores(self, predicted: Mixture, rows: Rows, level: float) -> dict[str, Floats]:
-        lower, upper = rows.extras[LIMITS].T
-        return discrete.of_censored(predicted, lower, upper, level)

@@ -40,6 +40,8 @@ class Categories:
             dataset = Dataset.of(coded, table, context=context, **place)
         except DataError as error:
             raise DataError(str(error).replace(repr(coded), repr(formula))) from None
+        if any(covariate.column == column for covariate in dataset.formula.covariates):
+            raise ModelError(f"{column} cannot be on both sides of the formula.")
         found = cls(replace(dataset, formula=replace(dataset.formula, text=formula)))
         if len(found.labels) < 2:
             raise DataError(f"{column} has one category, {found.labels[0]!r}: nothing varies.")
@@ -80,13 +82,13 @@ class Categories:
 
 
 def _category_column(text: str, frame: pd.DataFrame, context: Mapping[str, Any]) -> Hashable:
-    formula = Formula.parse(text, frame, context)
+    formula = Formula.parse(
+        re.sub("(?s)~.*", "~ 1", text) if isinstance(text, str) else text, frame, context
+    )
     advice = "For a continuous variable, give thresholds=, such as thresholds=9."
     if not re.fullmatch(r"\w+|(C|factor)\(\s*\w+\s*\)", formula.left) or not formula.variables:
         raise ModelError(f"Categories need a column on the left of the formula. {advice}")
     variable = formula.variables[0]
-    if any(covariate.column == variable.column for covariate in formula.covariates):
-        raise ModelError(f"{variable.column} cannot be on both sides of the formula.")
     values = tables.column(frame, variable.column)
     if not variable.is_factor and not tables.is_label(values):
         codes = np.unique(tables.as_numbers(values.dropna()))

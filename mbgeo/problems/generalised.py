@@ -16,6 +16,7 @@ from mbgeo.families.generalised import Binomial, Family
 from mbgeo.families.observations import Observations
 from mbgeo.families.response import Response
 from mbgeo.inference.laplace import Laplace, without_field
+from mbgeo.inference.matching import Matching
 from mbgeo.inference.scales import Scales, distances
 from mbgeo.inference.space import Space
 from mbgeo.kernels.locations import Locations
@@ -37,6 +38,7 @@ class GeneralisedProblem(Problem):
     """A solver's rows are *units*: the sites, split where their rows lie in different groups."""
 
     family: Family
+    matched: bool = False  # by expectation propagation, in place of Laplace's approximation
 
     is_gaussian: ClassVar[bool] = False
     methods: ClassVar[tuple[str, ...]] = ("ml",)
@@ -164,7 +166,8 @@ class GeneralisedProblem(Problem):
     @cached_property
     def space(self) -> Space:
         apart = distances(self.dataset.points[self.first_rows])
-        return Space(self.process, Scales(*apart, np.ones(len(self.process.strata)), 0.0))
+        most = 25 if isinstance(self.family, Binomial) else 400  # past which the link saturates
+        return Space(self.process, Scales(*apart, np.ones(len(self.process.strata)), 0.0, most))
 
     @cached_property
     def _starts(self) -> dict[bool, Floats]:
@@ -189,7 +192,7 @@ class GeneralisedProblem(Problem):
         return self._starts[priors]
 
     def likelihood(self, solver: Solver, *, restricted: bool, priors: bool = False) -> Laplace:
-        return Laplace(
+        return (Matching if self.matched else Laplace)(
             self.process,
             solver,
             self.response,

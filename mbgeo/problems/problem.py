@@ -10,7 +10,7 @@ import pandas as pd
 
 from mbgeo.arrays import Flags, Floats, bucket, pad, require_float64
 from mbgeo.data.areas import SUPPORT
-from mbgeo.data.auxiliary import GROUPS, SAMPLE, TRIALS
+from mbgeo.data.auxiliary import GROUPS, LIMITS, SAMPLE, TRIALS
 from mbgeo.data.dataset import Dataset, Rows
 from mbgeo.data.formula import Design
 from mbgeo.data.trend import Trend
@@ -38,6 +38,7 @@ from mbgeo.problems.specification import (
 )
 from mbgeo.solvers.base import Solver
 from mbgeo.solvers.choice import Approximation, make_solver, require_exact_size, resolve
+from mbgeo.validation import discrete
 from mbgeo.validation.scores import pointwise
 
 
@@ -357,4 +358,8 @@ class Problem:
         return predicted.component_log_density(rows.response)
 
     def scores(self, predicted: Mixture, rows: Rows, level: float) -> dict[str, Floats]:
+        if LIMITS in rows.extras and (
+            not self.is_gaussian or np.not_equal(*rows.extras[LIMITS].T).any()
+        ):
+            return discrete.of_censored(predicted, rows.extras[LIMITS], level)
         return pointwise(predicted, rows.response, level)

@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 from mbgeo.arrays import Floats, Ints, Seed, require_float64
 from mbgeo.data import tables
 from mbgeo.data.dataset import Rows
-from mbgeo.errors import check_choice, warn
+from mbgeo.errors import ModelError, check_choice, warn
 from mbgeo.families import boxcox
 from mbgeo.inference.collapsed import Collapsed
 from mbgeo.inference.scales import reaches
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.locations import Locations, unit_vector
+from mbgeo.kernels.parameters import Kind
 from mbgeo.kernels.process import Slot
 from mbgeo.prediction.distributions import Mixture
 from mbgeo.prediction.kriging import Kriger, Targets
@@ -90,6 +91,10 @@ class Result(Reported):
     def group_effects(self, name: Hashable | None = None) -> pd.DataFrame:
         """The ``mean`` and ``std`` of each level's random intercept, on the Gaussian scale."""
         return groups.effects(self, name)
+
+    def impute(self, *, draws: int = 1000, seed: Seed = 0) -> Prediction:
+        """The distribution of each censored row's value, given its limits and all other rows."""
+        raise ModelError("No row of this model is censored, so there is nothing to impute.")
 
     def semivariance(
         self, distance: ArrayLike, direction: float | str = 0.0, stratum: Any = None
@@ -371,6 +376,13 @@ class Result(Reported):
     def _series(self, values: Floats) -> pd.Series:
         process = self._problem.process
         return pd.Series(values[process.display_order], process.display_names)
+
+    def _axis_label(self, name: str) -> str:
+        """A parameter's name, with its unit where the coordinates have one."""
+        process = self._problem.process
+        unit = self._problem.dataset.coordinates.distance_label.removeprefix("distance")
+        units = {Kind.LENGTH: unit, Kind.ANGLE: " (°)"}
+        return name + units.get(process.slots[process.names.index(name)].role.kind, "")
 
     def _free_slots(self) -> list[Slot]:
         process = self._problem.process

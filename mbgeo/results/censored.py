@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from mbgeo.arrays import Floats, Seed, spread
+from mbgeo.arrays import Floats, Seed, generator, spread
 from mbgeo.data.auxiliary import LIMITS
 from mbgeo.errors import ModelError, check_count
 from mbgeo.families import boxcox
@@ -31,14 +31,13 @@ class CensoredResult(LatentResult):
         problem, response = self._problem, self._problem.response
         require_room(count, problem.size)
         with self._solver.threads():
-            latent, sets = self._completions(count, np.random.default_rng(seed))
+            latent, sets = self._completions(count, generator(seed))
         values = latent + response.offset[problem.limits.rows]
         if response.transformed:
             values = boxcox.inverse(values, sets[:, -1:], response.log_pivot)
         return values.clip(*problem.dataset.rows.extras[LIMITS][problem.is_censored].T)
 
     def impute(self, *, draws: int = 1000, seed: Seed = 0) -> Prediction:
-        """The distribution of each censored row's value, given its limits and all other rows."""
         check_count("draws", draws, 2)
         problem, rows = self._problem, self._problem.dataset.rows.take(self._problem.is_censored)
         coordinates = replace(problem.dataset.coordinates, by_name=True)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Floats, Seed, chunks
+from mbgeo.arrays import Floats, Seed, chunks, generator
 from mbgeo.errors import check_between, check_choice, check_count, warn
 from mbgeo.inference.likelihood import Regression, moments
 from mbgeo.inference.maximum import Estimates
@@ -85,7 +85,7 @@ class Fit(Result):
         batches = list(
             chunks(replicates, int(np.clip(20_000 // self._problem.dataset.count, 1, 64)))
         )
-        streams = np.random.default_rng(seed).spawn(len(batches))
+        streams = generator(seed).spawn(len(batches))
         work = [(rows.stop - rows.start, rng) for rows, rng in zip(batches, streams, strict=True)]
         estimates = np.concatenate(
             on_cluster(type(self)._resampled, self, work, client, "Bootstrap")

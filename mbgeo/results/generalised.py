@@ -1,6 +1,7 @@
 """Fits and posteriors of counts, prevalence and positive values."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,12 +10,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mbgeo.arrays import Floats, Seed
+from mbgeo.arrays import Floats, Seed, generator
 from mbgeo.data import tables
 from mbgeo.data.auxiliary import TRIALS
 from mbgeo.data.dataset import Rows
-from mbgeo.errors import DataError, MbgeoError, ModelError, check_choice, check_count
+from mbgeo.errors import (
+    DataError,
+    MbgeoError,
+    ModelError,
+    NumericalError,
+    check_choice,
+    check_count,
+)
 from mbgeo.families.generalised import Family
+from mbgeo.inference.laplace import WIDEST
 from mbgeo.inference.maximum import refine
 from mbgeo.prediction.counts import Counts, Linked
 from mbgeo.prediction.distributions import Mixture, Sample
@@ -209,7 +218,27 @@ class GeneralisedResult(LatentResult):
 
 
 class GeneralisedFit(GeneralisedResult, LatentFit):
-    """A fit by the Laplace approximation to the likelihood."""
+    """A fit by Laplace's approximation, or where that fails by expectation propagation."""
+
+    def _maximum(self, problem: Any, restricted: bool) -> tuple[Problem, Any, Any]:
+        with suppress(NumericalError):
+            laplace = replace(problem, matched=False) if problem.matched else problem
+            found = super()._maximum(laplace, restricted)
+            values = found[1].values[0] if found[1] else problem.space.typical
+            # No site's posterior variance exceeds its prior one.
+            if values[problem.process.is_variance].sum() < WIDEST:
+                return found
+            likelihood = laplace.likelihood(found[2] or laplace.solver(values), restricted=False)
+            if likelihood.profiling(False).solution(values).state.step.variance.mean() < WIDEST:
+                return found
+        return super()._maximum(replace(problem, matched=True), restricted)
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"expectation_propagation": self._problem.matched}
+
+    @classmethod
+    def _restored(cls, problem: Any, state: dict[str, Any]) -> Self:
+        return super()._restored(replace(problem, matched=state["expectation_propagation"]), state)
 
     def check_laplace(self, draws: int = 1000, *, seed: Seed = 0) -> Importance:
         """How far ``loglik`` lies from the true log-likelihood, by importance sampling."""
@@ -220,7 +249,7 @@ class GeneralisedFit(GeneralisedResult, LatentFit):
             )
         with self._solver.threads():
             logs = self._likelihood.log_weights(  # type: ignore[attr-defined]
-                self._values, draws // 2, np.random.default_rng(seed)
+                self._values, draws // 2, generator(seed)
             )
         return Importance.of(logs)
 
@@ -230,9 +259,12 @@ class GeneralisedFit(GeneralisedResult, LatentFit):
 
     def _facts(self) -> dict[str, str]:
         facts = super()._facts()
+        method = "Laplace's"
+        if self._problem.matched:
+            method = "expectation propagation, as the sites say too little for Laplace's"
         if self._problem.is_exact and self._problem.size <= _ROUTINE_CHECK:
-            facts["Laplace approximation"] = self._importance.verdict
-        return facts
+            method += f"; {self._importance.verdict}"
+        return facts | {"Approximation": method}
 
     def _resampled(self, work: tuple[int, np.random.Generator]) -> Floats:
         count, rng = deepcopy(work)
@@ -253,6 +285,9 @@ class GeneralisedFit(GeneralisedResult, LatentFit):
 class GeneralisedPosterior(GeneralisedResult, LatentPosterior):
     """The exact posterior of a generalised model."""
 
+    def __init__(self, problem: Any, *arguments: Any, **options: Any) -> None:
+        super().__init__(replace(problem, matched=True), *arguments, **options)
+
     def _state(self) -> dict[str, Any]:
         problem = self._problem
         field = self._draws.latent[..., problem.response.rank :]
@@ -260,7 +295,7 @@ class GeneralisedPosterior(GeneralisedResult, LatentPosterior):
 
     @classmethod
     def _restored(cls, problem: Any, state: dict[str, Any]) -> Self:
-        found = super()._restored(problem, state)
+        found = super()._restored(replace(problem, matched=True), state)
         field = state["field"][..., np.argsort(problem.unit[state["field_rows"]])]
         found._draws = found._draws._replace(latent=np.dstack([found._draws.coefficients, field]))
         return found

@@ -12,7 +12,7 @@ _FEWEST_EFFECTIVE = 25
 
 @dataclass(frozen=True, repr=False)
 class Importance(Reported):
-    """``correction`` is the true log-likelihood minus Laplace's, with its ``std_error``.
+    """``correction`` is the true log-likelihood minus the fit's, with its ``std_error``.
 
     ``effective_draws`` of the ``draws`` carry the weight. The fewer they are, the further the
     field's posterior is from Gaussian, and the less the correction can be trusted.
@@ -46,7 +46,7 @@ class Importance(Reported):
 
     def summary(self) -> Report:
         facts = {
-            "Laplace approximation": self.verdict,
+            "Approximation": self.verdict,
             "Effective draws": f"{self.effective_draws:,.0f} of {self.draws:,}",
         }
         return Report("Importance sampling at the estimates", facts, {})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mbgeo.arrays import Floats, Ints, spread
-from mbgeo.inference import joint
+from mbgeo.inference import joint, search
 from mbgeo.inference.latent import LatentLikelihood, Solution
 from mbgeo.inference.likelihood import Regression
 from mbgeo.inference.posterior import Draws
@@ -105,6 +105,12 @@ class LatentPosterior(LatentResult, Posterior):
     def __init__(self, problem: Problem, *arguments: Any, **options: Any) -> None:
         joint.require_size(problem.size)
         super().__init__(replace(problem, approximation="exact"), *arguments, **options)
+
+    def _start(self, problem: Problem) -> tuple[Floats, Any]:
+        """Weak data may have no finite estimate, and one peak needs no search."""
+        if search.has_several_peaks(space := problem.space):
+            return super()._start(problem)
+        return search.candidates(space, np.full((1, len(space.free)), 0.5))[0], None
 
     def _sample(self, rng: np.random.Generator) -> Draws:
         likelihood = self._approximation(self._problem, self._solver)

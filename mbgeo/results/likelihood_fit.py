@@ -35,12 +35,12 @@ class LikelihoodFit(Fit):
         if problem.process.is_intrinsic and not restricted:
             raise ModelError("An unbounded variogram has no full likelihood: fit it by 'reml'.")
         self.method, self._restricted = "REML" if restricted else "ML", restricted
-        if not problem.process.free:
+        problem, found, solver = self._maximum(problem, restricted)
+        if found is None:
             super().__init__(problem, problem.space.typical)
             if problem.size <= 2000:  # cheap enough to report a singular matrix now
                 self._solver  # noqa: B018
             return
-        found, solver = estimate(problem, restricted)
         super().__init__(problem, found.values[0], solver)
         self.loglik = -float(found.objective[0])
         self._regression = jax.tree.map(lambda part: part[0], found.regression)
@@ -50,6 +50,11 @@ class LikelihoodFit(Fit):
             self._note(notes.NO_STRUCTURE)
         else:
             self._note(*notes.on_limits(problem.space, self._values))
+
+    def _maximum(self, problem: Problem, restricted: bool) -> tuple[Problem, Any, Any]:
+        """The problem as it was solved, with its estimates and solver if any parameter is free."""
+        found, solver = estimate(problem, restricted) if problem.process.free else (None, None)
+        return problem, found, solver
 
     def _lacks_structure(self) -> bool:
         """Whether independent errors explain the data about as well."""

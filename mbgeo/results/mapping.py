@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mbgeo.arrays import Floats, Seed, spread
+from mbgeo.arrays import Floats, Seed, generator, spread
 from mbgeo.data import tables
 from mbgeo.data.areas import SIZE, Areas
 from mbgeo.data.dataset import Rows
@@ -196,7 +196,7 @@ class Mapper:
         """Joint draws as ``(draws, targets)``, which will take up so many ``places``."""
         check_count("draws", draws)
         simulation.require_room(draws, places)
-        problem, rng = self.result._problem, np.random.default_rng(seed)
+        problem, rng = self.result._problem, generator(seed)
         # Each parameter vector costs a factorisation, so a large job shares one among draws.
         points = (
             targets.points.size if isinstance(targets, Nodes) else targets.locations.nodes()[0].size

@@ -82,6 +82,7 @@ class VariogramMap:
     pairs: Floats
     gamma: Floats
     _name: str
+    _distance: str
 
     @classmethod
     def of(cls, problem: Problem, binning: Binning, width: float | None) -> "VariogramMap":
@@ -93,7 +94,7 @@ class VariogramMap:
         found = binning.map(
             sites, problem.residuals, binning.cutoff / 10 if width is None else width
         )
-        return cls(*found, problem.response_name)
+        return cls(*found, problem.response_name, dataset.coordinates.distance_label)
 
     def __repr__(self) -> str:
         return f"Variogram map of {self._name}, {len(self.lags)} cells a side"
@@ -114,7 +115,11 @@ class VariogramMap:
         from mbgeo.plots import variograms
 
         return variograms.lag_map(
-            self.lags, np.where(self.pairs >= min_pairs, self.gamma, np.nan), self._name, ax
+            self.lags,
+            np.where(self.pairs >= min_pairs, self.gamma, np.nan),
+            self._name,
+            self._distance,
+            ax,
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Floats, Ints, Seed, spread
+from mbgeo.arrays import Floats, Ints, Seed, generator, spread
 from mbgeo.errors import ModelError, TooLargeError, check_between, listing, suggestion
 from mbgeo.inference import diagnostics, posterior
 from mbgeo.inference.nuts import Run
@@ -24,6 +24,7 @@ from mbgeo.results.base import Result, central_intervals
 from mbgeo.results.mixtures import Mixtures
 from mbgeo.results.pairs import Envelope
 from mbgeo.results.report import Report
+from mbgeo.solvers.base import Solver
 
 _PROBES = 128
 _MOST_POINTWISE = 200_000_000
@@ -40,15 +41,18 @@ class Posterior(Result):
 
     def __init__(self, problem: Problem, run: Run, seed: Seed, *, tabulate: bool) -> None:
         self._run, self._seed, self._tabulate = run, seed, tabulate
-        if problem.process.free:
-            found, solver = estimate(problem, restricted=True, priors=True)
-            super().__init__(problem, found.values[0], solver)
-        else:
-            super().__init__(problem, problem.space.typical)
+        super().__init__(problem, *self._start(problem))
         self._prior = Prior.of(problem.space, self._values)
         with self._solver.threads():
-            self._adopt(self._sample(np.random.default_rng(seed)))
+            self._adopt(self._sample(generator(seed)))
         self._note(*self._problems())
+
+    def _start(self, problem: Problem) -> tuple[Floats, Solver | None]:
+        """A parameter vector near the posterior's mode, and any solver that found it."""
+        if not problem.process.free:
+            return problem.space.typical, None
+        found, solver = estimate(problem, restricted=True, priors=True)
+        return found.values[0], solver
 
     def _sample(self, rng: np.random.Generator) -> posterior.Draws:
         problem = self._problem
@@ -325,4 +329,7 @@ class Posterior(Result):
             if slots[name].role.kind is Kind.ANGLE:
                 prior[name] = nearest_axis(prior[name], self.params[name])
         logs = [slots[name].role.kind not in LINEAR for name in names]
-        return parameters.prior_and_posterior(prior[names], self.to_frame()[names], logs, ax)
+        before, after = (
+            t[names].rename(columns=self._axis_label) for t in (prior, self.to_frame())
+        )
+        return parameters.prior_and_posterior(before, after, logs, ax)

@@ -47,9 +47,9 @@ class Profile(Reported):
         """The curve with its interval, or two parameters' joint regions. Returns the axes."""
         from mbgeo.plots import parameters
 
-        estimates, maximum = self._fit.params[self.names], self._fit.loglik
+        labels = {name: self._fit._axis_label(name) for name in self.names}
+        estimates, maximum = self._fit.params[self.names].rename(labels), self._fit.loglik
+        table = self._table.rename(columns=labels)
         if len(self.names) == 1:
-            return parameters.profile(
-                self._table, estimates, maximum, level, self.interval(level), ax
-            )
-        return parameters.profile_contours(self._table, estimates, maximum, level, ax)
+            return parameters.profile(table, estimates, maximum, level, self.interval(level), ax)
+        return parameters.profile_contours(table, estimates, maximum, level, ax)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from mbgeo.data.dataset import Dataset
 from mbgeo.data.stacked import Stacked
-from mbgeo.errors import ModelError
+from mbgeo.errors import ModelError, quietly
 from mbgeo.problems.problem import Problem
 from mbgeo.storage import allowlist, container
 from mbgeo.storage.codec import Encoder
@@ -19,8 +19,29 @@ from mbgeo.storage.codec import Encoder
 
 def save(path: container.PathLike, model: dict[str, Any], result: dict[str, Any]) -> None:
     encode = Encoder()
-    manifest = encode({"model": model, "result": result})
-    container.write(path, manifest, encode.arrays)
+    content, datasets = (
+        encode({"model": model, "result": result}),
+        model.get("variables", {}).values(),
+    )
+    in_formulas = [name for one in datasets or [model["dataset"]] for name in one["functions"]]
+    functions = sorted({*encode.functions, *in_formulas})
+    container.write(path, {"functions": functions, "content": content}, encode.arrays)
+
+
+def check_values(arguments: dict[str, Any]) -> list[float]:
+    """Sums of what a formula gives, which tell whether its functions are the same ones."""
+    left, _, right = arguments["formula"].partition("~")
+    if not any(name in left for name in arguments["context"]):  # it need not be a number
+        left = f"`{arguments['coords'].names[0]}`"
+    with quietly():
+        rows = Dataset.of(
+            f"{left}~{right}",
+            arguments["data"],
+            coords=arguments["coords"],
+            context=arguments["context"],
+        ).rows
+    columns = np.column_stack([rows.response, *rows.design])
+    return (np.linspace(1, 2, len(columns)) @ np.hstack([columns, np.abs(columns)])).tolist()
 
 
 def of_dataset(dataset: Dataset) -> dict[str, Any]:
@@ -38,7 +59,10 @@ def of_dataset(dataset: Dataset) -> dict[str, Any]:
         | {axis: layer[axis].to_numpy() for axis in "xy"}
         for name, layer in dataset.rasters.layers.items()
     }
+    functions = [name for name, value in context.items() if not _is_data(value)]
+    arguments = {"formula": formula.text, "data": table, "coords": coordinates, "context": context}
     return {
+        "check": check_values(arguments) if functions else [],
         "formula": formula.text,
         "data": table,
         "coords": list(coordinates.names),
@@ -46,7 +70,7 @@ def of_dataset(dataset: Dataset) -> dict[str, Any]:
         "by_name": coordinates.by_name,
         "rasters": rasters,
         "noise": dataset.noise,
-        "functions": [name for name, value in context.items() if not _is_data(value)],
+        "functions": functions,
         "constants": {name: value for name, value in context.items() if _is_data(value)},
     }
 

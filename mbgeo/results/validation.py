@@ -54,7 +54,10 @@ class Validation(Reported):
         table = pd.DataFrame(columns, index=rows.index[rows.kept][positions[order]])
         missed = np.isnan(columns.get("lower", columns["predicted"]))
         if missed.all():
-            raise DataError("No held-out row could be predicted: widen the neighbourhood.")
+            raise DataError(
+                f"No held-out value of {dataset.formula.response_name} could be predicted: the "
+                "neighbourhood is empty, or the other rows cannot estimate its trend."
+            )
         if missed.any():
             notes = [
                 *notes,
@@ -79,6 +82,11 @@ class Validation(Reported):
             dataset.coordinates,
             dataset.formula.response_name,
         )
+
+    @property
+    def unscored(self) -> int:
+        """How many held-out rows could not be predicted."""
+        return int(self._rows.get("lower", self._rows["predicted"]).isna().sum())
 
     def __getitem__(self, score: str) -> float:
         return float(self.scores[score])

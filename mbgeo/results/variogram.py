@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Floats, Seed, chunks
+from mbgeo.arrays import Floats, Seed, chunks, generator
 from mbgeo.errors import ModelError, check_between, check_count, quietly
 from mbgeo.inference.maximum import Estimates
 from mbgeo.kernels.base import Kernel
@@ -169,7 +169,7 @@ class Variogram(Reported):
         posterior, data are simulated from it: does it explain this variogram?
         """
         check_count("replicates", replicates, 19)
-        problem, rng = self._problem, np.random.default_rng(seed)
+        problem, rng = self._problem, generator(seed)
         if model is not None and not (isinstance(model, Result) and self._is_of(model)):
             raise ModelError(
                 "An envelope needs a fit to this variogram's sites, response and transform."

@@ -56,7 +56,7 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: Arrays = {}
-        self._functions: dict[str, Any] = {}
+        self.functions: dict[str, Any] = {}
 
     def __call__(self, value: Any, path: str = "") -> Any:
         if isinstance(value, np.generic | np.ndarray | jax.Array) and not np.ndim(value):
@@ -85,7 +85,8 @@ class Encoder:
                 [f.name for f in dataclasses.fields(setting)] if label != "BoxCox" else ["exponent"]
             )
             fields = {name: getattr(value, name) for name in names if not name.startswith("_")}
-            return "setting", {"name": label, "fields": fields | fields.pop("shape", {})}
+            fields |= fields.pop("shape", {})
+            return "setting", {"name": label, "fields": fields, "check": _check_values(value)}
         if type(value).__module__.startswith("numpyro"):
             return "prior", _prior(value)
         if (found := _pandas(value)) is not None:
@@ -111,7 +112,7 @@ class Encoder:
 
     def _name_of(self, function: Any) -> str:
         name = re.sub(r"\W", "", getattr(function, "__name__", "function"))
-        while self._functions.setdefault(name, function) is not function:
+        while self.functions.setdefault(name, function) is not function:
             name += "_"
         return name
 
@@ -145,7 +146,9 @@ def _pandas(value: Any) -> tuple[str, dict[str, Any]] | None:
     if isinstance(value, pd.Interval):
         return "interval", {"ends": [value.left, value.right, value.closed]}
     if isinstance(value, pd.Timestamp):
-        return "time", {"text": value.isoformat()}
+        return "time", {"text": value.isoformat(), "zone": getattr(value.tzinfo, "key", None)}
+    if isinstance(value, pd.Period):
+        return "period", {"text": str(value), "frequency": value.freqstr}
     if isinstance(value, pd.api.extensions.ExtensionArray):
         return _column(pd.Series(value))
     return None
@@ -170,7 +173,9 @@ def _label(level: Any) -> Any:
     """Levels match by their text, so that stands in for any other kind."""
     if type(level).__name__ == "Decimal":
         return float(level)
-    known = bool | int | float | tuple | np.number | np.bool_ | pd.Interval | pd.Timestamp
+    known = (
+        bool | int | float | tuple | np.number | np.bool_ | pd.Interval | pd.Timestamp | pd.Period
+    )
     return level if isinstance(level, known) else str(level)
 
 
@@ -194,22 +199,27 @@ def decode(stored: Any, arrays: Arrays, context: Mapping[str, Any]) -> Any:
                 operator.add if part["type"] == "Sum" else operator.mul, part["parts"]
             )
         case "setting":
-            return _SETTINGS[part["name"]](**part["fields"])
+            setting = _SETTINGS[part["name"]](**part["fields"])
+            require_same(_check_values(setting), part["check"], "kernel")
+            return setting
         case "prior":
             known = _numpyro_names()[part["name"]]
             return known(**part["fields"]) if "fields" in part else known
         case "function":
-            return given(part["name"], context)
+            return context[part["name"]]
     return _from_pandas(part)
 
 
-def given(name: str, context: Mapping[str, Any]) -> Any:
-    if name not in context:
-        raise FileError(
-            f"This model uses a function of your own, which no file holds. Pass it as "
-            f"load(path, context={{{name!r}: ...}})."
-        )
-    return context[name]
+def _check_values(setting: Any) -> list[float]:
+    is_own = isinstance(setting, families.Custom)
+    return np.asarray(setting._typical(np.geomspace(0.01, 10, 7))).tolist() if is_own else []
+
+
+def require_same(found: list[float], saved: list[float], where: str) -> None:
+    if len(found) != len(saved) or not np.allclose(
+        found, saved, 1e-6, 1e-9 * np.abs(saved).max(initial=0)
+    ):
+        raise FileError(f"A function in context= is not the one that the {where} was saved with.")
 
 
 def _from_pandas(part: dict[str, Any]) -> Any:
@@ -230,10 +240,15 @@ def _from_pandas(part: dict[str, Any]) -> Any:
         case "range":
             return pd.RangeIndex(*part["ends"], name=part["name"])
         case "index":
-            index = pd.MultiIndex.from_arrays(part["levels"], names=part["names"])
+            levels = [
+                pd.Index(level, tupleize_cols=False).infer_objects() for level in part["levels"]
+            ]
+            index = pd.MultiIndex.from_arrays(levels, names=part["names"])
             return index if index.nlevels > 1 else index.get_level_values(0)
         case "interval":
             return pd.Interval(*part["ends"])
         case "time":
-            return pd.Timestamp(part["text"])
+            return pd.Timestamp(part["text"], tz=part["zone"])
+        case "period":
+            return pd.Period(part["text"], part["frequency"])
     raise KeyError(part["type"])

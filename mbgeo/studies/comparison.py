@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Seed
+from mbgeo.arrays import Floats, Seed, generator
+from mbgeo.data.auxiliary import LIMITS
 from mbgeo.data.dataset import Dataset
 from mbgeo.data.tables import Table
 from mbgeo.errors import ModelError
@@ -16,6 +17,7 @@ from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
 from mbgeo.results.base import Result, by_name
 from mbgeo.results.likelihood_fit import LikelihoodFit
+from mbgeo.results.multi import MultiResult
 from mbgeo.results.report import Report, Reported, number
 from mbgeo.results.variogram import VariogramFit
 from mbgeo.validation.folds import Folds
@@ -38,7 +40,7 @@ def compare(
     """
     named = _named(fits)
     require_same_data(named)
-    seed = int(np.random.default_rng(seed).integers(1 << 62)) if not isinstance(seed, int) else seed
+    seed = int(generator(seed).integers(1 << 62)) if not isinstance(seed, int) else seed
     folds = folds if isinstance(folds, str) or not hasattr(folds, "__next__") else list(folds)  # type: ignore[arg-type]
     first, *others = (_dataset(fit).rows.coordinates for fit in named.values())
     by_position = isinstance(folds, Iterable) and not isinstance(folds, str | pd.Series)
@@ -57,7 +59,7 @@ def compare(
         else:
             validation = fit.score(test, **options)
         scores[name] = validation.scores
-        notes += [f"{name}: {note}" if "not scored" in note else note for note in validation.notes]
+        notes += [f"{name}: " * bool(validation.unscored) + note for note in validation.notes]
         if isinstance(fit, Result):
             parameters[name] = _estimates(fit, level if intervals else None, seed)
             criteria[name] = {
@@ -81,6 +83,8 @@ def _named(fits: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
     )
     if not items or not all(isinstance(fit, Result | InverseDistance) for fit in items):
         raise ModelError("compare takes a dict or a list of fits, posteriors and idw() baselines.")
+    if any(isinstance(fit, MultiResult) for fit in items):
+        raise ModelError("compare is for one variable. Use each fit's cross_validate() and aic.")
     return by_name(fits)
 
 
@@ -90,6 +94,13 @@ def _dataset(fit: Result | InverseDistance) -> Dataset:
 
 def _order(dataset: Dataset) -> Any:
     return np.lexsort((dataset.rows.response, *dataset.rows.coordinates.T))
+
+
+def _measure(fit: Any) -> tuple[bool, Floats]:
+    """Whether the likelihood is of counts, and the limits of its rows: what its values are of."""
+    dataset, family = _dataset(fit), getattr(getattr(fit, "_problem", None), "family", None)
+    limits = dataset.rows.extras.get(LIMITS, np.column_stack([dataset.rows.response] * 2))
+    return bool(family and family.is_discrete), limits[_order(dataset)]
 
 
 def require_same_data(named: Mapping[str, Any]) -> None:
@@ -107,6 +118,19 @@ def require_same_data(named: Mapping[str, Any]) -> None:
             raise ModelError(
                 f"{first_name!r} and {name!r} have different responses, so neither likelihoods nor "
                 "scores compare. To compare scales, keep one left side and use transform='log'."
+            )
+
+        (counted, limits), (also_counted, its_limits) = (
+            _measure(named[first_name]),
+            _measure(named[name]),
+        )
+        baseline = any(isinstance(named[key], InverseDistance) for key in (first_name, name))
+        if (counted != also_counted and not baseline) or not np.allclose(
+            limits, its_limits, 1e-12, 0
+        ):
+            raise ModelError(
+                f"One of {first_name!r} and {name!r} gives a row a probability, as a count or a "
+                "limit, where the other gives it a density, so their scores do not compare."
             )
 
 

@@ -57,21 +57,31 @@ def likelihood_ratio_test(first: LikelihoodFit, second: LikelihoodFit) -> Likeli
             "REML fits with different trends or transforms do not compare: fit both by 'ml'."
         )
     freed = rich.degrees_of_freedom - simple.degrees_of_freedom
-    if not (freed and trend_within(inner, outer) and _process_within(inner.process, outer.process)):
+    families = tuple(problem.given.get("family") for problem in (inner, outer))
+    same_family = families[0] == families[1] or families == ("poisson", "negative_binomial")
+    nested = (
+        same_family and trend_within(inner, outer) and _process_within(inner.process, outer.process)
+    )
+    if not (freed and nested):
         raise ModelError("Neither model is a special case of the other: use compare() instead.")
 
     statistic, notes = max(2 * (rich.loglik - simple.loglik), 0.0), []
     p_value = float(chdtrc(freed, statistic))
     if len(inner.process.terms()) < len(outer.process.terms()):
         notes.append("The simpler model lacks a whole term, so the χ² p-value is only a guide.")
-    elif [n == 0 for n in inner.process.nuggets] != [n == 0 for n in outer.process.nuggets]:
+    elif _extra_variances(inner.process) < _extra_variances(outer.process):
         p_value = (
             p_value + (float(chdtrc(freed - 1, statistic)) if freed > 1 else statistic < 1e-6)
         ) / 2
         notes.append(
-            "A nugget of zero is on the boundary, so the p-value is from a 50:50 mix of χ²."
+            "A variance of zero is on the boundary, so the p-value is from a 50:50 mix of χ²."
         )
     return LikelihoodRatio(statistic, freed, p_value, notes)
+
+
+def _extra_variances(process: Process) -> int:
+    """How many nuggets, group variances and dispersions there are, other than zeros."""
+    return sum(v not in (0, None) for v in (*process.nuggets, *process.groups, process.dispersion))
 
 
 def _allows(outer: Any, inner: Any) -> bool:
@@ -79,6 +89,13 @@ def _allows(outer: Any, inner: Any) -> bool:
 
 
 def _process_within(inner: Process, outer: Process) -> bool:
+    if inner.is_coregionalised or outer.is_coregionalised:
+        same_form = inner.names == outer.names and inner.structure == outer.structure
+        return same_form and all(map(_allows, *(jax.tree.leaves(p) for p in (outer, inner))))
+    groups = [dict(zip(p.group_names, p.groups, strict=True)) for p in (inner, outer)]
+    pairs = [(groups[1].get(name, 0.0), groups[0].get(name, 0.0)) for name in groups[0] | groups[1]]
+    if not all(itertools.starmap(_allows, [*pairs, (outer.dispersion, inner.dispersion)])):
+        return False
     if inner.strata != outer.strata:
         return len(inner.strata) == 1 and all(
             _process_within(

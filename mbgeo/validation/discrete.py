@@ -51,10 +51,9 @@ def of_counts(predicted: Counts, observed: Floats, level: float) -> dict[str, Fl
     return found
 
 
-def of_censored(
-    predicted: Mixture, lower: Floats, upper: Floats, level: float
-) -> dict[str, Floats]:
+def of_censored(predicted: Mixture, limits: Floats, level: float) -> dict[str, Floats]:
     """Only scores that a censored row has too: the others alone would be a biased sample."""
+    lower, upper = limits.T
     observed, median = np.where(lower == upper, lower, np.nan), predicted.quantile(0.5)
     below, through = (
         1 - predicted.exceedance(np.clip(end, -1e150, 1e150)) for end in (lower, upper)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Flags, Floats, Ints, Seed
+from mbgeo.arrays import Flags, Floats, Ints, Seed, generator
 from mbgeo.errors import ModelError, check_between, check_count
 
 
@@ -69,7 +69,7 @@ def split(
     rows are ``None`` where they are all the others. Leave-one-out and random folds keep rows with
     the same label in ``together`` in one fold.
     """
-    rng, count = np.random.default_rng(seed), len(points)
+    rng, count = generator(seed), len(points)
     sets = np.arange(count) if together is None else together
     _, first, sets = np.unique(sets, return_index=True, return_inverse=True)
     if isinstance(folds, str) and folds == "spatial":

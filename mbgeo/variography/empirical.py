@@ -117,15 +117,18 @@ class Binning:
             edges = _regular_edges(points, cutoff, width)
         elif cutoff is not None or width is not None:
             raise ModelError("Give either edges, or cutoff and width.")
-        edges = np.asarray(edges, dtype=float)
+        edges = np.asarray(edges)
         if (
-            edges.ndim != 1
+            edges.dtype.kind not in "fiu"
+            or edges.ndim != 1
             or len(edges) < 2
             or not np.all(np.diff(np.r_[-1e-300, edges, np.inf]) > 0)
         ):
             raise ModelError("edges must be two or more increasing distances, from 0 or above.")
         dimension = points.shape[1]
-        return cls(edges, _directions(directions, dimension), tolerance, estimator, dimension)
+        return cls(
+            edges.astype(float), _directions(directions, dimension), tolerance, estimator, dimension
+        )
 
     @property
     def cutoff(self) -> float:

@@ -184,15 +184,23 @@ def test_longitude_and_latitude_need_a_crs_and_cross_the_date_line(fit):
 
 
 @through_all
-def test_a_geodataframe_in_another_crs_is_reprojected(fit):
+def test_geometries_in_any_crs_and_raster_covariates(fit):
     geopandas = pytest.importorskip("geopandas")
 
     def located(table):
         points = geopandas.points_from_xy(table["x"] + 180_000, table["y"] + 330_000, crs=28992)
         return geopandas.GeoDataFrame(table.drop(columns=["x", "y"]), geometry=points)
 
-    found = answer(fit("z ~ a", located(clean())), located(new_rows()).to_crs(4326))
-    assert_same(found, answer(fit("z ~ a", clean())))
+    axis = np.arange(-50.0, 1100, 100)
+    height = xr.DataArray(
+        np.tile(np.sin(axis), (12, 1)), {"y": axis + 330_000, "x": axis + 180_000.1}
+    )
+    result = fit("z ~ height + y", located(clean()), covariates={"height": height})
+    plain = (
+        t.assign(height=np.sin((t["x"] - 0.1) // 100 * 100 + 50)) for t in (clean(), new_rows())
+    )
+    expected = answer(fit("z ~ height + y", next(plain)), next(plain))
+    assert_same(answer(result, located(new_rows()).to_crs(4326)), expected)
 
 
 @through_all
@@ -209,3 +217,12 @@ def test_repeated_sites_need_a_nugget(name):
     twice = pd.concat([clean(), clean()[:1].assign(z=9, w=0.0)], ignore_index=True)
     with pytest.raises(DataError, match="Sites repeat in"):
         ENTRIES[name]("z ~ a", twice, nugget=0)
+
+
+def test_unnamed_rasters_do_not_stand_in_for_each_other():
+    axis = np.arange(-50.0, 1100, 100)
+    first = xr.DataArray(np.tile(np.sin(axis), (1, 12, 1)), {"band": [1], "y": axis, "x": axis})
+    fit = mg.Model("z ~ band_1", clean(), covariates=first).fit()
+    assert np.isfinite(fit.predict(first).mean).all()
+    with pytest.raises(DataError, match="both unnamed"):
+        fit.predict(first + 1)

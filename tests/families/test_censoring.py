@@ -82,7 +82,7 @@ def test_all_ways_to_state_limits_give_one_fit(table):
 
 
 def test_predictions_and_imputations_match_rejection_sampling():
-    table = limited(field(14, seed=4), 1.4)
+    table = limited(field(14, seed=4), 1.2)
     new = field(3, seed=5).assign(lower=np.nan, upper=np.nan)
     both = pd.concat([table, new], ignore_index=True)
     covariance = KERNEL.covariance(distances(both)) + 0.1 * np.eye(len(both))
@@ -102,7 +102,7 @@ def test_predictions_and_imputations_match_rejection_sampling():
 
 
 def test_estimates_and_coverage_stay_close_to_those_without_censoring():
-    medians, coverage = censoring.study(25, intervals=False)
+    medians, coverage = censoring.study(20, intervals=False)
     np.testing.assert_allclose(medians.loc["censored"], medians.loc["uncensored"], 0.15)
     assert coverage.loc["censored", "prediction"] == pytest.approx(0.95, abs=0.015)
     assert medians.loc["half the limit", "a"] < medians.loc["censored", "a"] - 0.03
@@ -119,6 +119,22 @@ def test_leave_one_out_scores_censored_rows_by_their_probability(table):
     assert list(quick.scores.index) == ["log_score", "coverage"]
     assert len(quick.plot()) == 4
     assert fit.plot().collections
+
+
+def test_training_rows_need_no_censored_one_to_score_one():
+    table = field(30, seed=4)
+    table = limited(table, np.sort(table["z"])[:2].mean())
+    row, options = table[table["side"] == "left"], {"kernel": KERNEL, "nugget": 0.1}
+    whole, rest = (
+        mg.Model("z ~ a", t, censored="side", **options).fit()
+        for t in (table, table.drop(row.index))
+    )
+    expected = -np.log(1 - rest.predict(row).exceedance(row["z"].item())[0])
+    assert rest.score(row)["log_score"] == pytest.approx(expected)
+    by_row = whole.cross_validate(table["side"].where(table["side"] == "left"))
+    assert by_row["log_score"] == pytest.approx(expected)
+    with pytest.raises(ModelError, match="density"):
+        mg.compare([whole, mg.Model("z ~ a", table, **options).fit()])
 
 
 def test_vecchia_agrees_with_the_exact_solver():

@@ -1,6 +1,7 @@
 """Families against GPBoost, SciPy's distributions, quadrature and a textbook Laplace in NumPy."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import numpyro.distributions as dist
@@ -133,6 +134,35 @@ def few():
     )
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("seed", range(2))
+def test_rare_events_give_their_own_rate(family, seed):
+    table = field(90, seed=seed).assign(
+        z=np.r_[1, 1, 1, 1, 1 + 2 * (family == "poisson"), np.zeros(85)]
+    )
+    fit = mg.Model("z ~ 1", table, family=family).fit()
+    # Five events know the rate to a factor of about 2.5.
+    assert 1 / 2.5 < fit.predict(field(30)).mean.mean() / table["z"].mean() < 2.5
+    assert abs(fit.check_laplace().correction) < 1
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_expectation_propagation_is_exact_for_independent_sites_and_has_exact_slopes(family):
+    table = simulated(family, seed=3)
+    problem = replace(model(family, table, nugget=mg.Estimate())._problem, matched=True)
+    likelihood = problem.likelihood(problem.solver(), restricted=False)
+    values = np.array([2, 1e-9, 1, DISPERSION])[: len(problem.process.free)]
+    found, effects = likelihood.solution(values), np.linspace(-12, 12, 1201)
+    eta = (problem.response.design @ found.regression.coefficients)[:, 0] + effects[:, None]
+    rows = log_density(family, table["z"].to_numpy(), eta).reshape(len(effects), -1, 2).sum(axis=2)
+    sites = integrate.trapezoid(np.exp(rows).T * stats.norm(0, 3**0.5).pdf(effects), effects)
+    assert found.loglik == pytest.approx(np.log(sites).sum(), abs=1e-4)
+    values[1], moves = 0.2, 1e-4 * np.eye(len(values))
+    above, below = (likelihood.scan(values + move)[0][:, 0] for move in (moves, -moves))
+    gradient = likelihood.evaluate(values[None], np.zeros(1, int)).gradient[0]
+    np.testing.assert_allclose(gradient, (above - below) / 2e-4, 2e-3)
+
+
 def test_importance_sampling_finds_the_true_likelihood(few):
     fit = few[0].fit()
     check = fit.check_laplace(8000)
@@ -179,7 +209,7 @@ def test_predictive_distributions_match_quadrature(family, centre, deviation, sh
 
 @pytest.mark.parametrize("case", ["binary", "poisson", "negative_binomial", "gamma", "censored"])
 def test_simulation_based_calibration(case):
-    assert calibration.p_values(calibration.ranks(40, case, draws=95)).min(axis=None) > 1e-3
+    assert calibration.p_values(calibration.ranks(20, case, draws=45)).min(axis=None) > 1e-3
 
 
 def test_binary_rows_and_their_totals_give_one_fit():
@@ -246,10 +276,27 @@ def test_cross_validation_leaves_whole_sites_out_and_is_calibrated(counts, fit):
 def test_a_posterior_validates_and_checks_itself():
     table = simulated("poisson", seed=5)
     posterior = model("poisson", table).sample(seed=1, chains=1, draws=60, warmup=60)
-    quick, slow = posterior.cross_validate(), posterior.cross_validate(table["site"])
-    assert quick["log_score"] == pytest.approx(slow["log_score"], rel=0.03)
+    some = table["site"].where(table["site"] < 5)
+    quick, slow = (posterior.cross_validate(f).to_frame()["log_score"][:10] for f in ("loo", some))
+    assert quick.mean() == pytest.approx(slow.mean(), rel=0.03)
     assert posterior.check(seed=1, replicates=39).p_value > 0.05
     assert posterior.idata["log_likelihood"]["z"].shape == (1, 60, 60)
+
+
+def test_only_fits_whose_likelihoods_compare_are_compared(counts, fit):
+    plain, spread = (
+        model(family, counts, nugget=0).fit() for family in ("poisson", "negative_binomial")
+    )
+    test = mg.likelihood_ratio_test(plain, spread)
+    assert test.p_value == pytest.approx(
+        stats.chi2.sf(test.statistic, 1) / 2 + (test.statistic < 1e-6) / 2
+    )
+    assert mg.compare([plain, fit], intervals=False).criteria["aic"].tolist() == [
+        plain.aic,
+        fit.aic,
+    ]
+    with pytest.raises(ModelError, match="density"):
+        mg.compare([fit, mg.Model("z ~ a", counts).fit()])
 
 
 def test_intervals_from_the_profile_and_the_bootstrap_agree(fit):

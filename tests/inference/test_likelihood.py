@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize, stats
 
 import mbgeo as mg
-from benchmarks import search
+from benchmarks import sweep
 from mbgeo.errors import ModelError
 from tests import support
 from tests.support import design, distances, field, reference, shared_table
@@ -169,9 +169,9 @@ def test_the_spherical_optimum_beats_a_fine_grid_of_ranges(meuse):
 
 @pytest.mark.parametrize("seed", [0, 4, 5, 6, 10, 12])
 def test_the_default_search_matches_many_starts(seed):
-    _, model, method = search.problem(seed)
+    model, method, _ = sweep.problem(seed)
     fit = model.fit(method)
-    assert fit.loglik > search.best_of_many(fit)[0] - 0.01
+    assert fit.loglik > sweep.best_of_many(fit) - 0.01
 
 
 def test_bounds_hold_and_fixed_values_are_marked(meuse):

@@ -52,3 +52,11 @@ def test_bad_coordinates_are_named(coords, cause):
     table = pd.DataFrame({"lon": [1, 2, 3], "lat": [1, 3, 2]})
     with pytest.raises(ModelError, match=cause):
         KrigingRegressor(coords=coords).fit(table, [1, 2, 4])
+
+
+def test_coordinates_are_found_under_a_transformers_prefix(meuse):
+    X, y = meuse[["dist", "x", "y"]], np.log(meuse["zinc"])
+    plain, prefixed = (KrigingRegressor().fit(t, y) for t in (X, X.add_prefix("remainder__")))
+    np.testing.assert_allclose(prefixed.fit_.params, plain.fit_.params)
+    with pytest.warns(mg.MbgeoWarning, match="set coords"):
+        KrigingRegressor().fit(X.add_suffix("_m"), y)

@@ -50,12 +50,18 @@ def test_a_loaded_posterior_has_its_draws_and_priors(posterior, grid, tmp_path):
 def test_odd_columns_and_labels_come_back_and_unused_ones_stay_out(tmp_path):
     data = table().convert_dtypes().assign(secret="Ada's farm", bins=lambda t: pd.qcut(t["a"], 2))
     data = data.assign(wet=data["w"] > 2, a=data["a"].mask(data.index == 4))
-    data.index = pd.MultiIndex.from_product([pd.date_range("2020", periods=15), ["p", "q"]])
+    data.index = pd.MultiIndex.from_product(
+        [
+            pd.date_range("2020", periods=15, tz="Europe/Rome"),
+            pd.period_range("2020", periods=2, freq="Q"),
+        ]
+    )
     fit = mg.Model("z ~ bins + wet + a + C(soil, contr.sum) + k", data, **FIXED).fit()
     fit.save(path := tmp_path / "fit.nc")
     loaded = mg.load(path)
     pd.testing.assert_series_equal(loaded.coefficients, fit.coefficients)
-    assert list(loaded.cross_validate().to_frame().index) == list(data.dropna().index)
+    index = loaded.cross_validate().to_frame().index
+    assert (list(index), str(index.levels[0].tz)) == (list(data.dropna().index), "Europe/Rome")
     assert "Ada" not in xr.load_dataset(path, engine="h5netcdf").attrs["mbgeo"]
 
 
@@ -98,8 +104,11 @@ def test_bad_files_get_clear_errors(tmp_path):
         mg.load(rewritten(tmp_path, mbgeo_format=container.FORMAT + 1))
     with pytest.raises(FileError, match="valid result"):
         mg.load(rewritten(tmp_path, '"range"', '"eval"'))
-    with pytest.raises(FileError, match=r"context=\{'damped'"):
+    with pytest.raises(FileError, match=r"context=\{'bend': ..., 'damped'"):
         mg.load(FORMAT_1 / "own_functions.nc")
+    for changed in ({"bend": np.arctan}, {"damped": lambda u, frequency: 1 / (1 + u)}):
+        with pytest.raises(FileError, match="not the one"):
+            mg.load(FORMAT_1 / "own_functions.nc", context=CONTEXT | changed)
     with pytest.raises(FileNotFoundError):
         mg.load(tmp_path / "absent.nc")
 

@@ -1,0 +1,99 @@
+"""Crashes, NaNs, missed optima and coverage, over seeded problems of many kinds.
+
+Usage: python -m benchmarks.sweep [PROBLEMS]
+"""
+
+import sys
+import traceback
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import mbgeo as mg
+from mbgeo.inference import search
+from mbgeo.progress import tracked
+
+_HELD_OUT, _STARTS = 20, 20
+# The kernel that is fitted, and the one that makes the data from a practical range.
+KINDS = {
+    "exponential": (mg.Exponential(), lambda r: mg.Exponential(variance=1, range=r / 3)),
+    "Matérn 1.5": (
+        mg.Matern(smoothness=1.5),
+        lambda r: mg.Matern(variance=1, range=r / 4.7, smoothness=1.5),
+    ),
+    "Matérn, free": (
+        mg.Matern(),
+        lambda r: mg.Matern(variance=1, range=r / 4, smoothness=0.3 + 3 * r % 2),
+    ),
+    "Gaussian": (mg.Gaussian(), lambda r: mg.Gaussian(variance=1, range=r / 1.7)),
+    "spherical": (mg.Spherical(), lambda r: mg.Spherical(variance=1, range=r)),
+    "anisotropic": (
+        mg.Exponential(anisotropy=mg.Anisotropy()),
+        lambda r: mg.Exponential(
+            variance=1, range=r / 2, anisotropy=mg.Anisotropy(angle=60, ratio=0.4)
+        ),
+    ),
+}
+
+
+def _sites(rng):
+    side = rng.choice([6, 8, 12])
+    design = rng.choice(["uniform", "clustered", "grid"])
+    if design == "grid":
+        return mg.grid((0, 0, 1, 1), 1 / side).to_numpy()
+    if design == "uniform":
+        return rng.random((side**2, 2))
+    return rng.random((side, 2)).repeat(side, axis=0) + rng.normal(0, 0.04, (side**2, 2))
+
+
+def problem(seed):
+    """A model, the method to fit it by, and further rows of its data."""
+    rng, (fitted, truth) = np.random.default_rng(seed), list(KINDS.values())[seed % len(KINDS)]
+    sites, (length, size) = _sites(rng), 10.0 ** rng.integers(-4, 5, 2)
+    sites = np.vstack([sites, rng.random((_HELD_OUT, 2))])
+    nugget, reach = rng.choice([0, 0.02, 0.2, 1.0]), np.exp(rng.uniform(np.log(0.1), np.log(2)))
+    nugget = max(nugget, 1e-3) if isinstance(fitted, mg.Gaussian) else nugget
+    values = mg.simulate(truth(reach), sites, nugget=nugget, seed=rng)[0]
+    table = pd.DataFrame(length * sites, columns=["x", "y"]).assign(z=size * values)
+    model = mg.Model(rng.choice(["z ~ 1", "z ~ x"]), table[:-_HELD_OUT], kernel=fitted)
+    return model, rng.choice(["ml", "reml"]), table[-_HELD_OUT:]
+
+
+def best_of_many(fit):
+    """The highest log-likelihood from random starts."""
+    space = fit._problem.space
+    likelihood = fit._likelihood.profiling(True)
+    starts = search.candidates(space, np.random.default_rng(0).random((_STARTS, len(space.free))))
+    with likelihood.solver.threads():
+        found = search.descend(likelihood, space, space.point(starts), np.zeros(_STARTS, dtype=int))
+    return -found.value.min()
+
+
+def outcome(seed):
+    try:
+        model, method, test = problem(seed)
+        fit = model.fit(method)
+        found = fit.predict(test)
+    except Exception:
+        traceback.print_exc()
+        return {"crashed": 1}
+    numbers = np.r_[fit.params, fit.coefficients, fit.loglik, found.mean, found.variance]
+    if (shortfall := best_of_many(fit) - fit.loglik) > 0.01:
+        print(f"Problem {seed} ends {shortfall:.2f} below its best", flush=True)
+    covered = test["z"].between(*found.interval()).mean()
+    flags = {"crashed": 0, "NaN": not np.isfinite(numbers).all(), "missed": shortfall > 0.01}
+    return flags | {f"coverage, {model._problem.size} sites": covered}
+
+
+def main(count):
+    warnings.simplefilter("ignore", mg.MbgeoWarning)
+    kinds = np.resize(list(KINDS), count)
+    rows = pd.DataFrame(map(outcome, tracked(range(count), "Problems"))).astype(float)
+    both = pd.concat([rows.assign(kind=kinds), rows.assign(kind="all")]).groupby("kind", sort=False)
+    totals = both[["crashed", "NaN", "missed"]].sum().astype(int).assign(problems=both.size())
+    print(totals.join(both.mean().filter(like="coverage").round(3)).to_string())
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1002)
