@@ -9,6 +9,7 @@ from mbgeo.arrays import Floats, Ints, pad
 from mbgeo.errors import NumericalError
 from mbgeo.families.observations import PseudoData
 from mbgeo.families.response import Response
+from mbgeo.inference import search
 from mbgeo.inference.likelihood import Likelihood, Regression
 from mbgeo.inference.optimiser import Quadratic
 from mbgeo.inference.space import Space
@@ -18,7 +19,8 @@ from mbgeo.solvers.choice import pilot
 from mbgeo.solvers.dense import Dense
 
 FINE = 1e-9
-_COARSE, _ROUGH = 1e-3, 3e-2
+_COARSE, _ROUGH = 1e-2, 0.1
+_STRONG = 1.0  # pseudo-data with less noise than this hardly move with the parameters
 
 
 class Solution(NamedTuple):
@@ -99,29 +101,38 @@ class LatentLikelihood(Likelihood):
     def profiling(self, scalable: bool) -> Self:
         return replace(self, accuracy=_COARSE)
 
-    def cheaper(self, space: Space) -> Self | None:
+    def cheaper(self, space: Space) -> Likelihood | None:
         # Every row needs its pseudo-datum, so a sample of Vecchia's blocks will not do.
-        rough = self.has_exact_slopes and pilot(self.solver, space.process, space.neutral)
-        return replace(self, solver=rough) if rough else None
+        if self.has_exact_slopes and (rough := pilot(self.solver, space.process, space.neutral)):
+            return replace(self, solver=rough)
+        if self.process.site_effect and self._has_fixed_rows:
+            central = search.candidates(space, np.full((1, len(space.free)), 0.5))[0]
+            if (found := self.solve(central, _ROUGH)) and np.median(found.pseudo.noise) < _STRONG:
+                return self._frozen(found)
+        return None
+
+    @property
+    def _has_fixed_rows(self) -> bool:
+        """Whether no dispersion or exponent is free, either of which changes the pseudo-data."""
+        last = self.process.slots[-1]
+        return last.role.is_variance or not last.is_free
+
+    def _frozen(self, solution: Solution) -> Likelihood:
+        """The Gaussian likelihood of some pseudo-data."""
+        solver, response = self.gaussian(solution.pseudo)
+        if len(solution.pseudo.prior_rows):  # the trend needs those rows too, so it is held
+            residual = response.observed - response.design @ solution.regression.coefficients
+            response = replace(response, design=residual[:, :0], observed=residual)
+        return Likelihood(self.process, solver, response, self.restricted)
 
     def scan(self, candidates: Floats, replicates: Ints | None = None) -> tuple[Floats, Floats]:
         """A search only ranks candidates, for which the last pseudo-data serve them all."""
         if self.accuracy == FINE:
             return self._each(candidates, FINE)[:2]
-        last = self.process.slots[-1]
-        if not self._last:
-            self.solve(candidates[0], _ROUGH)
-        if not self._last or (last.is_free and not last.role.is_variance):
+        if not self._has_fixed_rows or not (self._last or self.solve(candidates[0], _ROUGH)):
             return self._each(candidates, _ROUGH)[:2]
         values, solution = self._last["found"]
-        gaussian = Likelihood(self.process, *self.gaussian(solution.pseudo), self.restricted)
-        if len(solution.pseudo.prior_rows):  # the trend needs those rows too, so it is held
-            residual = (
-                gaussian.response.columns(values) @ np.r_[-solution.regression.coefficients, [[1]]]
-            )
-            held = replace(gaussian.response, design=residual[:, :0], observed=residual)
-            gaussian = replace(gaussian, response=held)
-        found, ones = gaussian.scan(np.vstack([values, candidates]))
+        found, ones = self._frozen(solution).scan(np.vstack([values, candidates]))
         return found[1:] - found[0] - solution.loglik, ones[1:]
 
     def regress(
