@@ -1,20 +1,18 @@
-"""How time and memory grow from 100,000 to 1,000,000 sites, and a posterior at 100,000.
+"""Fits of 100,000 and 1,000,000 sites; then a posterior, counts and limits at 100,000.
 
 Usage: python -m benchmarks.scale
 """
 
-import resource
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+import warnings
 
 import numpy as np
 import pandas as pd
 
 import mbgeo as mg
 from benchmarks import data
+from benchmarks.isolation import alone, peak_memory
 
 
 def _write(count, path):
@@ -30,10 +28,7 @@ def _fit_and_predict(path):
         fitted = time.perf_counter()
         fit.predict(targets).variance  # noqa: B018
         seconds = f"fit {fitted - began:.1f} s, predict {time.perf_counter() - fitted:.1f} s"
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (
-            30 if sys.platform == "darwin" else 20
-        )
-        print(f"{len(table):,} sites, {call}: {seconds}, peak {peak:.2f} GiB")
+        print(f"{len(table):,} sites, {call}: {seconds}, peak {peak_memory():.2f} GiB")
         del fit
 
 
@@ -47,15 +42,27 @@ def _sample(path):
     )
 
 
-def _alone(function, *arguments):
-    """Run in a new process, whose peak memory is then the job's own."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        pool.submit(function, *arguments).result()
+def _fit_latent(path, kind):
+    warnings.simplefilter("ignore", mg.MbgeoWarning)
+    table, rng = pd.read_pickle(path), np.random.default_rng(1)
+    z, limit = table["z"], table["z"].quantile(0.4)
+    table["side"] = np.where(z < limit, "left", "none")
+    table["z"], options = {
+        "Poisson": (rng.poisson(np.exp(z)), {"family": "poisson"}),
+        "binary": (rng.logistic(z) > 1, {"family": "binomial"}),
+        "censored": (z.clip(limit), {"censored": "side"}),
+    }[kind]
+    began = time.perf_counter()
+    fit = mg.Model("z ~ a", table, **options).fit()
+    seconds = time.perf_counter() - began
+    print(f"{kind}: fit {seconds:.0f} s, peak {peak_memory():.2f} GiB, {fit.params.to_dict()}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for count in (100_000, 1_000_000):
-            _alone(_write, count, f"{folder}/{count}")
-            _alone(_fit_and_predict, f"{folder}/{count}")
-        _alone(_sample, f"{folder}/100000")
+            alone(_write, count, f"{folder}/{count}")
+            alone(_fit_and_predict, f"{folder}/{count}")
+        alone(_sample, f"{folder}/100000")
+        for kind in ("Poisson", "binary", "censored"):
+            alone(_fit_latent, f"{folder}/100000", kind)

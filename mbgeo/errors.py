@@ -1,13 +1,17 @@
 """The exceptions and the warning that mbgeo raises."""
 
 import difflib
+import functools
 import inspect
 import numbers
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
 
 _PACKAGE = Path(__file__).parent
 
@@ -71,6 +75,24 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     if nearest:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     return f"Choose from {listing(by_folded.values(), 20)}."
+
+
+def refusing(
+    **reasons: str,
+) -> Callable[[Callable[Arguments, Answer]], Callable[Arguments, Answer]]:
+    """Make a call say why it lacks some options that its siblings have."""
+
+    def decorate(function: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
+        @functools.wraps(function)
+        def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Answer:
+            if given := [name for name in options if name in reasons]:
+                call = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
+                raise ModelError(f"{call}() takes no {given[0]}=: {reasons[given[0]]}.")
+            return function(*arguments, **options)
+
+        return checked
+
+    return decorate
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

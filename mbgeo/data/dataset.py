@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,62 +11,17 @@ import pandas as pd
 from mbgeo.arrays import Flags, Floats, Ints, chunks, spread
 from mbgeo.data import formula as formulas
 from mbgeo.data import geometry, tables
-from mbgeo.data.areas import SAMPLED, SIZE, SUPPORT, Areas, Nodes
+from mbgeo.data.areas import SIZE, Areas, Nodes
 from mbgeo.data.auxiliary import LIMITS, Auxiliary
 from mbgeo.data.coordinates import Coordinates, Coords
 from mbgeo.data.covariates import Covariates, Rasters, bands_of
 from mbgeo.data.crs import CrsLike
 from mbgeo.data.formula import Design, Formula, Variable
+from mbgeo.data.rows import Rows, spread_to_nodes, varying
 from mbgeo.errors import DataError, ModelError, listing, warn
 
 _NODES_AT_ONCE = 1 << 20
 _SHAPES = "_shapes_"  # the column in which a saved table holds its polygons
-
-
-class Rows(NamedTuple):
-    """The complete rows of a table, as arrays. ``kept`` marks them in the table."""
-
-    index: pd.Index
-    kept: Flags
-    coordinates: Floats
-    inputs: dict[str, Any]  # the formula's variables, by alias
-    design: Design
-    stratum: Ints | None
-    noise: Floats
-    response: Floats
-    extras: dict[str, Any]  # see mbgeo.data.auxiliary and mbgeo.data.areas
-
-    def take(self, chosen: Flags) -> "Rows":
-        kept = self.kept.copy()
-        kept[kept] = chosen
-        return Rows(
-            self.index,
-            kept,
-            self.coordinates[chosen],
-            {alias: values[chosen] for alias, values in self.inputs.items()},
-            Design(self.design.matrix[chosen], self.design.offset[chosen]),
-            None if self.stratum is None else self.stratum[chosen],
-            self.noise[chosen],
-            self.response[chosen],
-            {key: values[chosen] for key, values in self.extras.items()},
-        )
-
-    @property
-    def support(self) -> Floats | None:
-        """The nodes of each row, if some rows are polygons."""
-        if (flat := self.extras.get(SUPPORT)) is None:
-            return None
-        width = self.coordinates.shape[1] + 1
-        return flat.reshape(len(flat), flat.shape[1] // width, width)
-
-    def support_or(self, block: Floats | None) -> Floats:
-        """That of each row: its own, or a block's."""
-        own: Any = self.support
-        return own if block is None else np.broadcast_to(block, (len(self.noise), *block.shape))
-
-    def describe(self, chosen: Flags) -> str:
-        """Some of the kept rows, for a message."""
-        return tables.rows_where(self.index, self.take(chosen).kept)
 
 
 @dataclass(frozen=True)
@@ -132,7 +87,7 @@ class Dataset:
             source |= dict.fromkeys(nodes.sampled, np.full(len(frame), np.nan))
             source[_SHAPES] = geometry.of(given).array.copy()
         unread = cls(parsed, coordinates, groups, noise, blank, rasters, auxiliary, source)
-        return unread._read(frame, observed=True, nodes=nodes)
+        return unread._read(frame, points, observed=True, nodes=nodes)
 
     @property
     def count(self) -> int:
@@ -176,7 +131,8 @@ class Dataset:
         if covariates:
             self._require_row_wise(response=False)
         nodes = self._nodes(frame, areas, covariates=covariates)
-        return self._read(frame, observed=False, covariates=covariates, nodes=nodes).rows
+        table = self._tabulated(frame, nodes)
+        return self._read(*table, observed=False, covariates=covariates, nodes=nodes).rows
 
     def read_observed(self, frame: pd.DataFrame) -> Rows:
         """New rows with their response, to score against. They may be polygons if the data are."""
@@ -184,7 +140,14 @@ class Dataset:
         known_noise = self.noise if self.noise in (*frame.columns, *self.rasters.layers) else None
         own = self.rows.support
         nodes = self._nodes(frame, None if own is None else Areas(own.shape[1]))
-        return replace(self, noise=known_noise)._read(frame, observed=True, nodes=nodes).rows
+        table = self._tabulated(frame, nodes)
+        return replace(self, noise=known_noise)._read(*table, observed=True, nodes=nodes).rows
+
+    def _tabulated(self, frame: pd.DataFrame, nodes: Nodes | None) -> tuple[pd.DataFrame, Floats]:
+        plain, points = self.coordinates.tabulate(frame, areas=nodes is not None)
+        if tables.georeference(frame) is not None:
+            self.rasters.require_no_namesake(plain, points, self.coordinates.crs)
+        return plain, points
 
     def _nodes(
         self, frame: pd.DataFrame, areas: Areas | None, *, covariates: bool = True
@@ -200,7 +163,7 @@ class Dataset:
     def averaged_design(self, rows: Rows, support: Floats) -> Design:
         """The design's mean over each row's support, if it varies there."""
         count, each = support.shape[:2]
-        if not count or not self._varying(rows):
+        if not count or not varying(rows, self.formula, self.coordinates.names):
             return rows.design
         parts = []
         for run in chunks(count, max(_NODES_AT_ONCE // each, 1)):
@@ -212,8 +175,8 @@ class Dataset:
 
     def at_nodes(self, rows: Rows, support: Floats) -> Rows:
         """A point for each node, row by row, with the covariates and the design there."""
-        nodes = self._spread(rows, support)
-        if not len(support) or not self._varying(rows):
+        nodes = spread_to_nodes(rows, support, self.formula, self.coordinates.names)
+        if not len(support) or not varying(rows, self.formula, self.coordinates.names):
             return nodes
         return nodes._replace(design=self._design(nodes))
 
@@ -221,57 +184,16 @@ class Dataset:
         design = self.formula.design(rows.inputs, rows.index, rows.kept)[1]
         return self._by_stratum(design, rows.stratum)
 
-    def _varying(self, rows: Rows) -> list[Variable]:
-        """The covariates that vary within an area: the coordinates, and those from rasters."""
-        return [
-            variable
-            for variable in self.formula.covariates
-            if variable.alias in rows.inputs
-            if SAMPLED + variable.alias in rows.extras
-            or (variable.column in self.coordinates.names and not variable.is_factor)
-        ]
-
-    def _spread(self, rows: Rows, support: Floats) -> Rows:
-        """The rows of ``at_nodes``, but with their areas' design."""
-        count, each, width = support.shape
-        owner = np.repeat(np.arange(count), each)
-        offsets = support[..., :-1].reshape(len(owner), width - 1)
-        inputs = {alias: values[owner] for alias, values in rows.inputs.items()}
-        for variable in self._varying(rows):
-            alias, sampled = variable.alias, rows.extras.get(SAMPLED + variable.alias)
-            if sampled is None:
-                inputs[alias] += offsets[:, self.coordinates.names.index(variable.column)]
-            elif variable.is_factor:
-                codes = sampled.ravel().astype(int)
-                inputs[alias] = pd.Categorical.from_codes(codes, dtype=inputs[alias].dtype)
-            else:
-                inputs[alias] = sampled.ravel()
-        labels = rows.index[rows.kept] if rows.index.is_unique else np.flatnonzero(rows.kept)
-        return Rows(
-            pd.MultiIndex.from_product([list(labels), range(each)]),
-            np.ones(len(owner), dtype=bool),
-            rows.coordinates[owner] + offsets,
-            inputs,
-            Design(*(part[owner] for part in rows.design)),
-            None if rows.stratum is None else rows.stratum[owner],
-            rows.noise[owner],
-            rows.response[owner],
-            {},
-        )
-
     def _read(
         self,
         frame: pd.DataFrame,
+        coordinates: Floats,
         *,
         observed: bool,
         covariates: bool = True,
         nodes: Nodes | None = None,
     ) -> "Dataset":
         formula, strata, training = self.formula, self.strata, self.rows is None
-        is_raster = tables.georeference(frame) is not None
-        frame, coordinates = self.coordinates.tabulate(frame, areas=nodes is not None)
-        if is_raster:
-            self.rasters.require_no_namesake(frame, coordinates, self.coordinates.crs)
         present: dict[Hashable, Flags] = dict(
             zip(self.coordinates.names, ~np.isnan(coordinates.T), strict=True)
         )
@@ -296,10 +218,8 @@ class Dataset:
             _report_gaps(present, kept)
 
         if training:
-            formula, auxiliary = (
-                formula.learn_levels(frame, kept),
-                auxiliary.learn_levels(frame, kept),
-            )
+            formula = formula.learn_levels(frame, kept)
+            auxiliary = auxiliary.learn_levels(frame, kept)
             if nodes is not None:
                 formula = nodes.with_levels(formula, kept)
             if strata is not None:
@@ -333,9 +253,10 @@ class Dataset:
             extras,
         )
         if covariates and count:
-            support = rows.support if learnt._varying(rows) else None
+            axes = self.coordinates.names
+            support = rows.support if varying(rows, formula, axes) else None
             if training or support is None:  # the bases must span all the nodes
-                seen = rows if support is None else learnt._spread(rows, support)
+                seen = rows if support is None else spread_to_nodes(rows, support, formula, axes)
                 formula, design = formula.design(seen.inputs, seen.index, seen.kept)
                 learnt = replace(learnt, formula=formula)
             rows = rows._replace(

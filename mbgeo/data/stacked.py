@@ -13,8 +13,9 @@ from mbgeo.arrays import Floats, Ints, first_matches, numbered
 from mbgeo.data import tables
 from mbgeo.data.areas import Areas
 from mbgeo.data.auxiliary import SAMPLE
-from mbgeo.data.dataset import Dataset, Rows
+from mbgeo.data.dataset import Dataset
 from mbgeo.data.formula import Design
+from mbgeo.data.rows import Rows
 from mbgeo.errors import MbgeoError, ModelError, listing, quietly, warn
 
 

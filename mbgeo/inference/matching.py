@@ -86,10 +86,8 @@ class Matching(Laplace):
             share = max(share * 0.7, 0.1) if size > previous else min(share * 1.1, 1)
             gap = rows.predictor(*new[:2]) - rows.predictor(*at[:2])
             slope = (1 - share) * (at.slope + at.bend * gap) + share * new.slope
-            at, previous = (
-                new._replace(slope=slope, bend=(1 - share) * at.bend + share * new.bend),
-                size,
-            )
+            at = new._replace(slope=slope, bend=(1 - share) * at.bend + share * new.bend)
+            previous = size
         else:
             return None
         loglik = tilted.log_mass.sum() + rows.log_constant(dispersion) + step.log_density

@@ -13,6 +13,7 @@ from mbgeo.inference.search import Effort
 from mbgeo.inference.space import Space
 
 _NEARBY = 0.4  # in log range: how far a pilot's optimum may lie from the best peak
+_FEW_ROWS = 250  # up to which chance often puts the highest peak on a limit of the search
 
 
 class Estimates(NamedTuple):
@@ -49,13 +50,26 @@ def refine(
 
 
 def _search(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:
-    everyone, dimension = np.arange(likelihood.replicates), space.dimension
+    everyone = np.arange(count := likelihood.replicates)
+    if not space.dimension:
+        return Optimum(
+            np.empty((count, 0)), np.zeros(count), np.empty((count, 0, 0)), everyone >= 0
+        )
     if cheaper := likelihood.cheaper(space):
         best = search.descend(
             likelihood, space, _search(cheaper, space, replicated).point, everyone
         )
         if np.isfinite(best.value).all():
             return search.sweep_ranges(likelihood, space, best, _NEARBY)
+    best = _search_inside(likelihood, space, replicated)
+    if likelihood.solver.count <= _FEW_ROWS and (space.ellipses or search.free_shapes(space)):
+        effort = Effort(200, 6, on_limits=True) if space.ellipses else Effort(12, 1, on_limits=True)
+        best = search.explore(likelihood, space, effort, everyone, best)
+    return best
+
+
+def _search_inside(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:
+    everyone, dimension = np.arange(likelihood.replicates), space.dimension
     thorough = Effort(candidates=16 * dimension, descents=1 + dimension)
     if search.has_several_peaks(space):
         best = search.explore(likelihood, space, thorough, everyone, None)

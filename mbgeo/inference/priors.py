@@ -10,7 +10,7 @@ from scipy import special
 
 from mbgeo.arrays import Array, Floats, chunks, namespace, pad
 from mbgeo.errors import ModelError
-from mbgeo.inference.space import Ellipse, Space, ellipses, from_log_metric
+from mbgeo.inference.space import Ellipse, Space, ellipses, from_log_metric, to_log_metric
 from mbgeo.kernels.anisotropy import nearest_axis
 from mbgeo.kernels.parameters import Kind
 
@@ -136,8 +136,8 @@ class Prior:
         """An unbounded point close to the rough estimate, yet clear of every limit."""
         draws = self.near * np.exp(-self.couplings @ self.near)
         for angle, ratio, length in self.ellipses:
-            stretch, turn = np.clip(-np.log(draws[ratio]), 0.01, 3), np.radians(2 * draws[angle])
-            draws[angle], draws[ratio] = stretch * np.cos(turn), stretch * np.sin(turn)
+            stretch = np.clip(-np.log(draws[ratio]), 0.01, 3)
+            draws[[angle, ratio]] = to_log_metric(draws[angle], stretch)
             if length is not None:
                 draws[length] *= np.exp(-stretch / 2)
         for k, bounded in enumerate(self.bounded):
@@ -178,10 +178,8 @@ class Prior:
                 text + (", in a unit that follows the exponent" * bool(self.couplings[k].any()))
             )
         for angle, ratio, length in self.ellipses:
-            texts[angle], texts[ratio] = (
-                "Uniform(0, 180)",
-                f"-log(ratio) ~ Rayleigh({_LOG_METRIC_SD})",
-            )
+            texts[angle] = "Uniform(0, 180)"
+            texts[ratio] = f"-log(ratio) ~ Rayleigh({_LOG_METRIC_SD})"
             if length is not None:
                 texts[length] += ", for the geometric mean of the axes"
         return {slot.name: text for slot, text in zip(space.slots, texts, strict=True)}

@@ -74,10 +74,28 @@ class Peak:
 
     def interval(self, index: int, level: float) -> tuple[float, float]:
         """Where the profile falls by half the χ² quantile. An open side gives the valid limit."""
-        depth = float(ndtri((1 + level) / 2))
-        return self._crossing(index, -1, depth), self._crossing(index, 1, depth)
+        depth, ridge = float(ndtri((1 + level) / 2)), {0.0: self.values}
+        return self._crossing(index, -1, depth, ridge), self._crossing(index, 1, depth, ridge)
 
-    def _crossing(self, index: int, side: int, depth: float) -> float:
+    def _follow(
+        self, ridge: dict[float, Floats], position: float, held: dict[int, float]
+    ) -> tuple[float, Floats]:
+        """``holding``, started on the line through the nearest two solutions, which it joins."""
+        space, near = self.space, sorted(ridge, key=lambda known: abs(known - position))[:2]
+        starts = [ridge[near[0]]]
+        if len(near) > 1:
+            first, second = space.point(np.array([ridge[known] for known in near]))
+            step = (second - first) * (position - near[0]) / (near[1] - near[0])
+            guess = np.clip(first + step.clip(-1, 1), space.lower, space.upper)
+            starts.insert(0, space.values(guess[None])[0])
+        for start in starts:
+            loglik, values = self.holding(held, start)
+            if np.isfinite(loglik):
+                ridge[position] = values
+                break
+        return loglik, values
+
+    def _crossing(self, index: int, side: int, depth: float, ridge: dict[float, Floats]) -> float:
         """Solve for the signed root of the deviance, which is nearly linear in the coordinate."""
         space, k = self.space, self.space.process.free.index(index)
         slot, estimate = space.slots[k], self.values[index]
@@ -97,27 +115,24 @@ class Peak:
             farthest = side * (limit - estimate) / unit
         else:
             farthest = side * np.log(max(limit + floor, 1e-8 * estimate) / (estimate + floor))
-        inner, outer = (0.0, 0.0), None
-        distance, values = min(0.4, farthest), self.values
         if farthest < 1e-6:
             return beyond
+        inner, outer, last, distance = 0.0, np.inf, (0.0, 0.0), min(0.4, farthest)
         for _ in range(40):
-            loglik, found = self.holding({index: float(value_at(distance))}, values)
+            loglik, found = self._follow(ridge, side * distance, {index: float(value_at(distance))})
             root = min(np.sqrt(2 * max(self.loglik - loglik, 0)), 10 * depth)
-            if abs(root - depth) < 1e-3 or (outer and outer[0] - inner[0] < 1e-5):
-                break
-            if root > depth:
-                outer = distance, root
-            elif distance >= farthest:
+            if root < depth and distance >= farthest:
                 return beyond
-            else:
-                previous, inner, values = inner, (distance, root), found
-            if outer is None:
-                slope = max((inner[1] - previous[1]) / (inner[0] - previous[0]), 1e-9)
-                distance = min(distance + (depth - root) / slope, 2 * distance + 0.5, farthest)
-            else:
-                share = (depth - inner[1]) / (outer[1] - inner[1])
-                distance = inner[0] + np.clip(share, 0.05, 0.95) * (outer[0] - inner[0])
+            inner, outer = (distance, outer) if root < depth else (inner, distance)
+            slope, last = (root - last[1]) / (distance - last[0]), (distance, root)
+            distance += (depth - root) / max(slope, 1e-9)
+            if not inner <= distance <= outer:
+                distance = (inner + outer) / 2
+            elif abs(root - depth) < 5e-3:  # that last step is then exact to about 1e-4
+                break
+            if outer - inner < 1e-5:
+                break
+            distance = min(distance, 2 * inner + 0.5, farthest)
         if side > 0 and slot.role.kind is Kind.VARIANCE and self._range_ran_out(slot.term, found):
             return beyond  # only the limit on the range holds this variance back
         return float(value_at(distance))

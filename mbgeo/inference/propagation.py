@@ -38,10 +38,8 @@ class Propagation(LatentLikelihood):
 
     def _iterate(self, values: Floats, start: Sites | None, accuracy: float) -> Solution | None:
         response, rows, rank = self.response, self.limits.rows, self.response.rank
-        columns, invert = (
-            response.columns(values)[: response.count],
-            self.solver.varying_noise(values),
-        )
+        columns = response.columns(values)[: response.count]
+        invert = self.solver.varying_noise(values)
         known, prior = self.solver.noise[: response.count], self.prior_rows.T @ self.prior_rows
         anchors, ends = columns[rows, -1], self.limits.latent(response, values)
         spread = values[self.process.is_variance].sum() + 1e-300

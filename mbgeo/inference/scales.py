@@ -6,7 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from mbgeo.arrays import Floats, spread
+from mbgeo.kernels.anisotropy import RATIO
 from mbgeo.kernels.base import Stationary
+from mbgeo.kernels.parameters import Kind
 from mbgeo.kernels.process import Process, Slot
 
 
@@ -16,7 +18,22 @@ class Scales(NamedTuple):
     extent: float  # the diagonal of the bounding box
     variance: Floats  # of the residuals, by stratum; of their logs where λ is free
     log_centre: float  # the mean log response, where there is a transform
-    most_variance: float = 1e14  # in units of that variance
+    most_variance: float  # in units of that variance
+    thinnest: float  # the least ratio of an anisotropy
+
+    @classmethod
+    def of(
+        cls,
+        process: Process,
+        points: Floats,
+        variance: Floats,
+        log_centre: float = 0.0,
+        most_variance: float = 1e14,
+    ) -> "Scales":
+        apart = _distances(points) if process.free else (1.0, 1.0, 1.0)
+        turns = any(slot.is_free and slot.role.kind is Kind.ANGLE for slot in process.slots)
+        thinnest = _thinnest(points) if turns else RATIO.search[0]
+        return cls(*apart, variance, log_centre, most_variance, thinnest)
 
     def variance_unit(self, process: Process, index: int) -> float:
         """The natural size of a variance or a slope, before ``couplings`` apply."""
@@ -44,13 +61,20 @@ class Scales(NamedTuple):
         return matrix
 
 
-def distances(points: Floats) -> tuple[float, float, float]:
+def _thinnest(points: Floats) -> float:
+    """Free to turn, an ellipse too thin to hold five sites would find some that agree by chance."""
+    across, along = np.linalg.eigvalsh(np.cov(points[:, :2].T, ddof=0))
+    aspect = np.sqrt(max(across, 0) / along) if along else 1.0
+    return float(max(aspect * min(0.05, 5 / len(points)), RATIO.search[0]))
+
+
+def _distances(points: Floats) -> tuple[float, float, float]:
     """The closest, typical and largest distances of ``Scales``."""
     extent = float(np.linalg.norm(np.ptp(points, axis=0))) or 1.0
     tree = KDTree(points, balanced_tree=False, compact_nodes=False)
     nearest = tree.query(points[spread(len(points), 4000)], k=[2])[0]
     if not nearest.all() and len(distinct := np.unique(points, axis=0)) < len(points):
-        return distances(distinct)
+        return _distances(distinct)
     nearest = np.sort(np.clip(nearest[:, 0], 1e-9 * extent, extent))
     return float(nearest[len(nearest) // 100]), float(nearest[len(nearest) // 2]), extent
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mbgeo.arrays import Flags, Floats, Ints
 from mbgeo.inference.optimiser import Optimum, Quadratic, minimise, regularised
+from mbgeo.inference.scales import reaches
 from mbgeo.inference.space import Space
 from mbgeo.kernels.parameters import Kind
 from mbgeo.kernels.process import Process
@@ -41,6 +42,7 @@ class Objective(Protocol):
 class Effort(NamedTuple):
     candidates: int  # points to scan
     descents: int  # the most promising of them, to optimise from
+    on_limits: bool = False  # scan only the thinnest ellipses and the smoothest shapes
 
 
 def descend(
@@ -60,10 +62,8 @@ def descend(
         gradient = (gradient[:, None, moving] @ jacobian)[:, 0]
         curvature = jacobian.mT @ curvature[:, moving[:, None], moving] @ jacobian
         if objective.profiled:  # the overall scale is free, so the largest variance stays put
-            rows, anchor = (
-                np.arange(len(points)),
-                np.where(space.variances, points.round(6), -np.inf).argmax(axis=1),
-            )
+            rows = np.arange(len(points))
+            anchor = np.where(space.variances, points.round(6), -np.inf).argmax(axis=1)
             gradient[rows, anchor], curvature[rows, anchor], curvature[rows, :, anchor] = 0, 0, 0
             curvature[rows, anchor, anchor] = 1
         sound = np.isfinite(curvature.sum(axis=(1, 2)) + gradient.sum(axis=1))
@@ -87,13 +87,16 @@ def explore(
     """Scan widely, descend from the best points that lie apart, and keep any improvement."""
     cube = _low_discrepancy(effort.candidates, space.dimension)
     points = candidates(space, cube[:, space.ties])
+    if effort.on_limits:
+        points = _on_limits(space, points)
     values, factors = objective.scan(points)
-    values, factors, columns = (
-        values[:, replicates],
-        factors[:, replicates],
-        np.arange(len(replicates)),
-    )
+    values = values[:, replicates]
+    factors = factors[:, replicates]
+    columns = np.arange(len(replicates))
     separation = np.linalg.norm(cube[:, None] - cube, axis=-1)
+    if effort.on_limits and space.ellipses:  # a thin ellipse's peaks lie a few degrees apart
+        turns = cube[:, space.ties[space.ellipses[0].angle]]
+        separation = 10 * np.abs((turns[:, None] - turns + 0.5) % 1 - 0.5)
     radius = 0.25 * np.sqrt(space.dimension)
     starts = []
     for _ in range(effort.descents):
@@ -110,6 +113,25 @@ def explore(
     return _best(
         descend(objective, space, space.point(np.concatenate(starts)), owners, best), owners, best
     )
+
+
+def _on_limits(space: Space, values: Floats) -> Floats:
+    """The same sizes of structure, with the thinnest ellipses and the smoothest shapes."""
+    moved = values.copy()
+    for _, ratio, length in space.ellipses:
+        moved[:, space.free[ratio]] = space.least[ratio]
+        if length is not None:
+            moved[:, space.free[length]] /= np.sqrt(2 * space.least[ratio])
+    if shapes := free_shapes(space):
+        moved[:, space.free[shapes]] = space.most[shapes]
+        for index, reach in reaches(space.process, moved[0]).items():
+            if index in space.free:
+                moved[:, index] *= space.reaches[index] / reach
+    return moved
+
+
+def free_shapes(space: Space) -> list[int]:
+    return [k for k, slot in enumerate(space.slots) if slot.field == "smoothness"]
 
 
 def sweep_ranges(objective: Objective, space: Space, best: Optimum, reach: float) -> Optimum:

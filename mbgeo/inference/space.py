@@ -42,11 +42,30 @@ def from_log_metric(along: Array, across: Array) -> tuple[Array, Array]:
     return xp.degrees(xp.arctan2(across, along)) / 2 % 180, xp.hypot(along, across)
 
 
+def to_log_metric(angle: Floats, stretch: Floats) -> Floats:
+    turn = np.radians(2 * angle)
+    return stretch * np.array([np.cos(turn), np.sin(turn)])
+
+
+def _to_disc(square: Floats) -> tuple[Floats, Floats]:
+    """Bend a batch of points of the square ±1 into the unit disc, with the Jacobians."""
+    shrink = np.sqrt(1 - square[:, ::-1] ** 2 / 2)
+    mixed = -square.prod(axis=1, keepdims=True) / (2 * shrink)
+    return square * shrink, np.where(np.eye(2, dtype=bool), shrink[..., None], mixed[..., None])
+
+
+def _to_square(disc: Floats) -> Floats:
+    base = 2 + disc**2 - disc[:, ::-1] ** 2
+    above, below = (np.sqrt(np.maximum(base + side * 8**0.5 * disc, 0)) for side in (1, -1))
+    return (above - below) / 2
+
+
 class Space:
     """Maps a batch of points to parameter vectors.
 
     Positive parameters move as logs. An anisotropy moves as its log metric, with the range as the
-    geometric mean of the axes, which is smooth through isotropy and has no seam at 180°.
+    geometric mean of the axes, which is smooth through isotropy and has no seam at 180°. The
+    disc of metrics that are not too thin is stretched to a square, as the optimiser needs.
     """
 
     def __init__(self, process: Process, scales: Scales) -> None:
@@ -112,6 +131,8 @@ class Space:
             least, most = scales.closest / (10 * self.reaches[index]), LONGEST_RANGE * unit
         elif slot.role.kind is Kind.ANGLE:
             unit = _DEGREES
+        elif slot.field == "ratio":
+            least = scales.thinnest
         least, most = estimate.within(least, most)
         if least >= most:  # the user's one bound lies past the default other
             least, most = estimate.within(min(most / 1e3, most - 1e-9), max(least * 1e3, least + 1))
@@ -128,8 +149,9 @@ class Space:
         point = self._plain(free * np.exp(-free @ self.couplings.T))
         for angle, ratio, length in self.ellipses:
             # Exactly at isotropy, the chain rule through the angle would be 0 / 0.
-            stretch, turn = np.maximum(-point[:, ratio], 1e-3), np.radians(2 * free[:, angle])
-            point[:, angle], point[:, ratio] = stretch * np.cos(turn), stretch * np.sin(turn)
+            stretch = np.clip(-point[:, ratio], 1e-3, widest := self.upper[ratio])
+            metric = to_log_metric(free[:, angle], stretch).T
+            point[:, [angle, ratio]] = widest * _to_square(metric / widest)
             if length is not None:
                 point[:, length] -= stretch / 2
         return np.clip(point, self.lower, self.upper)
@@ -144,11 +166,15 @@ class Space:
         free = np.where(points <= self.lower, self.least, np.minimum(free, self.most))
         jacobian = (self.unit * growth)[:, :, None] * np.eye(len(self.free))
         for angle, ratio, length in self.ellipses:
-            pair = [angle, ratio]
-            free[:, angle], stretch = from_log_metric(*points[:, pair].T)
+            pair, widest = [angle, ratio], self.upper[ratio]
+            disc, bend = _to_disc(points[:, pair] / widest)
+            free[:, angle], stretch = from_log_metric(*widest * disc.T)
             free[:, ratio] = np.exp(-stretch)
-            outward = points[:, pair] / stretch[:, None]
-            jacobian[:, angle, pair] = np.degrees(outward[:, ::-1] * (-1, 1) / stretch[:, None]) / 2
+            radial = widest * disc / stretch[:, None]
+            outward, around = (np.stack([radial, radial[:, ::-1] * (-1, 1)], 1) @ bend).swapaxes(
+                0, 1
+            )
+            jacobian[:, angle, pair] = np.degrees(around / stretch[:, None]) / 2
             jacobian[:, ratio, pair] = -free[:, ratio, None] * outward
             if length is not None:
                 free[:, length] *= np.exp(stretch / 2)

@@ -71,10 +71,8 @@ class FieldTransport:
 
     @classmethod
     def of(cls, laplace: Laplace, values: Floats) -> "FieldTransport":
-        at, solver = (
-            laplace.solution(values).state.expansion,
-            replace(laplace.solver, jitter=JITTER),
-        )
+        at = laplace.solution(values).state.expansion
+        solver = replace(laplace.solver, jitter=JITTER)
         return cls(solver, laplace.rows, laplace.prior_rows, *at[:4], values[-1])  # type: ignore[arg-type, call-arg]
 
     @property

@@ -12,7 +12,8 @@ from mbgeo.data import tables
 from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
-from mbgeo.data.dataset import Dataset, Rows
+from mbgeo.data.dataset import Dataset
+from mbgeo.data.rows import Rows
 from mbgeo.errors import ModelError, check_between, warn
 from mbgeo.families.boxcox import BoxCox
 from mbgeo.prediction import inverse_distance

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 from numpy.typing import ArrayLike
 
@@ -11,7 +11,7 @@ from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
 from mbgeo.data.tables import Table
-from mbgeo.errors import ModelError, check_choice, listing, warn
+from mbgeo.errors import ModelError, check_choice, listing, refusing, warn
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.models.model import Model
@@ -55,6 +55,13 @@ class IndicatorModel:
 
     _problem: IndicatorProblem
 
+    @refusing(
+        transform="no transform changes which side of a threshold a value lies on",
+        family="it assumes no distribution. For counts, use soft=",
+        strata="a stratum may lack a class. Fit each on its own, or put C(name) in the formula",
+        groups="a variogram cannot estimate their variance. Put C(name) in the formula",
+        area_points="its data must be points",
+    )
     def __init__(
         self,
         formula: str,
@@ -143,3 +150,10 @@ class IndicatorModel:
         for note in fit.notes:
             warn(note)
         return fit
+
+    def sample(self, **options: Any) -> NoReturn:
+        """Refused: indicators have no likelihood."""
+        raise ModelError(
+            "Indicators have no likelihood, and so no posterior. For one event, use a Model with "
+            "family='binomial'."
+        )

@@ -34,6 +34,11 @@ from mbgeo.results.variogram import Variogram, VariogramFit
 from mbgeo.solvers.choice import Approximation
 
 _FITTING = ("kernel", "nugget", "weights")
+_GAUSSIAN_ONLY = {
+    "noise": "the family sets each row's variance",
+    "transform": "the family's link takes its place",
+    "censored": "limits are modelled for Gaussian and transformed values only",
+}
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -113,12 +118,14 @@ class Model:
         context: Mapping[str, Any] | None = None,
     ) -> None:
         check_choice("family", family, ("gaussian", *FAMILIES))
-        gaussian_only = {"noise": noise, "transform": transform, "censored": censored}
-        foreign = (
-            {"trials": trials, "dispersion": dispersion} if family == "gaussian" else gaussian_only
-        )
-        if given := [name for name, value in foreign.items() if value is not None]:
-            raise ModelError(f"{given[0]}= does not go with the {family} family.")
+        if family == "gaussian" and not (trials is dispersion is None):
+            name = "dispersion" if trials is None else "trials"
+            raise ModelError(f"{name}= does not go with the gaussian family: set family= too.")
+        for (name, reason), value in zip(
+            _GAUSSIAN_ONLY.items(), (noise, transform, censored), strict=True
+        ):
+            if value is not None and family != "gaussian":
+                raise ModelError(f"{name}= does not go with the {family} family: {reason}.")
         names = (
             list(groups)
             if isinstance(groups, Mapping | list | tuple)
@@ -179,9 +186,12 @@ class Model:
         require_float64()
         methods = self._problem.methods
         method = methods[0] if method is None else str(method).lower()
-        check_choice(
-            "method" if self._problem.is_gaussian else "For these data, method", method, methods
-        )
+        check_choice("method", method, Problem.methods)
+        if method not in methods:
+            raise ModelError(
+                f"For these data, method must be one of {listing(methods)}, not {method!r}, which "
+                "needs Gaussian values" + " that were all measured" * ("reml" in methods) + "."
+            )
         allowed = self._binning + _FITTING if method == "variogram" else ()
         if unknown := [name for name in options if name not in allowed]:
             takes = f"takes {listing(allowed, 20)}" if allowed else "takes no options"

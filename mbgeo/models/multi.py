@@ -9,7 +9,7 @@ from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
 from mbgeo.data.stacked import Stacked
-from mbgeo.errors import ModelError
+from mbgeo.errors import ModelError, refusing
 from mbgeo.families import boxcox
 from mbgeo.families.boxcox import BoxCox
 from mbgeo.kernels.base import Kernel
@@ -47,6 +47,13 @@ class MultiModel(Model):
 
     _binning = (*Model._binning, "pseudo")
 
+    @refusing(
+        family="cokriging is of Gaussian values. For one variable, use Model",
+        censored="cokriging is of measured values. For one variable, use Model",
+        strata="its variables take their place. Fit each stratum on its own",
+        groups="only the fields and the errors are correlated. Put C(name) in the formulas",
+        area_points="its data must be points",
+    )
     def __init__(
         self,
         formulas: Mapping[str, str],

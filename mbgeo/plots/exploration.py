@@ -20,10 +20,8 @@ def overview(
     statistics: pd.Series,
     ax: Any,
 ) -> Any:
-    axes, name = (
-        style.panels(4 + len(against), ax, columns=4, size=(3.6, 3.2)),
-        str(statistics.name),
-    )
+    axes = style.panels(4 + len(against), ax, columns=4, size=(3.6, 3.2))
+    name = str(statistics.name)
     maps.draw(axes[0], points, coordinates, values, name, "level")
 
     axes[1].hist(values, bins=int(np.clip(np.sqrt(len(values)), 5, 60)), color=style.colour(0))

@@ -35,10 +35,8 @@ def profile(
     table = table.sort_values(name)
     ax.plot(table[name], table["loglik"], marker=".", **style.line(0))
     entries = {"estimate": ax.plot(estimates[name], maximum, "o", color=style.colour(1))[0]}
-    ends, cut = (
-        np.clip(interval, table[name].min(), table[name].max()),
-        maximum - chdtri(1, 1 - level) / 2,
-    )
+    ends = np.clip(interval, table[name].min(), table[name].max())
+    cut = maximum - chdtri(1, 1 - level) / 2
     entries[f"{100 * level:g}% interval"] = ax.plot(ends, [cut, cut], **style.line(1))[0]
     _log_scale_if_wide(ax, "x", table[name])
     style.legend(ax, entries)

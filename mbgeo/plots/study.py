@@ -22,10 +22,8 @@ def panels(
         "lower" in estimates or "coverage" in runs
     )
     names = style.chosen(what, available + ["crps"] * ("crps" in runs) + ["failures", "time"], ax)
-    axes, estimators = (
-        style.panels(len(names), ax, columns=4, size=(3.7, 3.2)),
-        list(runs["estimator"].unique()),
-    )
+    axes = style.panels(len(names), ax, columns=4, size=(3.7, 3.2))
+    estimators = list(runs["estimator"].unique())
     means = runs.groupby("estimator", sort=False).mean(numeric_only=True)
     # Parameters differ in unit, so errors are relative to the truth where that is not zero.
     size = parameters["truth"].abs().where(parameters["truth"] != 0, 1)
@@ -63,7 +61,7 @@ def panels(
         if name in ("estimates", "bias", "rmse") and max(map(abs, one.get_ylim())) > 5:
             one.set_yscale("symlog", linthresh=1)
             one.yaxis.set_major_formatter("{x:g}")
-            one.set_ylim(bottom=-1.1 * (name != "rmse"))
+            one.set_ylim(-1.1 * (name != "rmse"), 2 * one.get_ylim()[1])
     markers = {
         name: axes[0].plot([], [], _marker(k), color=style.colour(k))[0]
         for k, name in enumerate(estimators)

@@ -119,10 +119,8 @@ class Counts:
                     *given, eta.clip(-200, 200), self._dispersions, *orders or ((1, 0), (2, 0))
                 )  # type: ignore[call-arg]
 
-            centres, deviations = (
-                linear.centres[:, rows],
-                np.maximum(linear.deviations[:, rows], 1e-8),
-            )
+            centres = linear.centres[:, rows]
+            deviations = np.maximum(linear.deviations[:, rows], 1e-8)
             with np.errstate(invalid="ignore"):
                 nodes, logs = quadrature.rule(derivatives, centres, deviations)
                 whole, kernel = derivatives(centres, (0, 0), KERNEL)

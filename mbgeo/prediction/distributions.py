@@ -97,7 +97,8 @@ class Mixture:
             return np.where(lower == upper, self.component_log_density(lower), mass)
 
     def log_density(self, values: Floats) -> Floats:
-        return logsumexp(self.component_log_density(values), b=self.weights, axis=0)
+        each = self.component_log_density(values)
+        return each[0] if len(each) == 1 else logsumexp(each, b=self.weights, axis=0)
 
     def reweighted(self, log_weights: Floats) -> "Mixture":
         return replace(self, weights=softmax(log_weights, axis=0))

@@ -19,6 +19,7 @@ from mbgeo.families.response import Response
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.process import Process
 from mbgeo.solvers.base import Interpolation, Interpolator, Solver, column_products
+from mbgeo.solvers.cokriging import LocalCokriging
 from mbgeo.solvers.dense import Dense
 from mbgeo.solvers.local import LocalInterpolator, Neighbourhood
 from mbgeo.solvers.ordering import quick_tree
@@ -65,11 +66,9 @@ def krige(
     gram = found.gram[..., :rank, :] + prior_gram
     lacking = design - found.columns[:, :rank]
     inverse, blind = _pseudo_inverse(gram[..., :rank] * np.outer(units, units))
-    inverse, blind, design = (
-        inverse * np.outer(units, units),
-        units[:, None] * blind,
-        design * units,
-    )
+    inverse = inverse * np.outer(units, units)
+    blind = units[:, None] * blind
+    design = design * units
     if gram.ndim == 2:
         weights, unseen = lacking @ inverse, lacking @ blind
         means = found.columns[:, rank:] + weights @ gram[:, rank:]
@@ -148,9 +147,10 @@ class Kriger:
         rank = self.response.rank
         prior_gram = prior_rows[:, :rank].T @ prior_rows
         everywhere = _Global(self.solver, values, columns)
-        local = LocalInterpolator(
-            self.solver, values, columns, self.neighbourhood, self.local_trend
-        )
+        process = self.solver.process(values.tolist())
+        units = self._units(process, columns[: self.solver.count, :rank])
+        kind = LocalCokriging if process.is_coregionalised else LocalInterpolator
+        local = kind(self.solver, values, columns, self.neighbourhood, self.local_trend)
 
         def interpolate(targets: Targets) -> Interpolation:
             if not self.neighbourhood:
@@ -166,8 +166,6 @@ class Kriger:
             least = -targets.error_variance(process) if process.is_coregionalised else 0
             return means, np.maximum(variance, least)
 
-        process = self.solver.process(values.tolist())
-        units = self._units(process, columns[: self.solver.count, :rank])
         return predict
 
     def _units(self, process: Process, design: Floats) -> Floats:

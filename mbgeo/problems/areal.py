@@ -1,7 +1,7 @@
 """A model whose observations are averages over polygons, some or all of them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
 
 from mbgeo.data.dataset import Dataset
 from mbgeo.errors import ModelError, TooLargeError
@@ -43,19 +43,3 @@ class ArealProblem(Problem):
                 f"{_MOST_EXACT_NODES:,} points. Lower area_points, or use approximation=Vecchia()."
             )
         return super()._solvable()
-
-    # A variogram is taken of one of these two.
-
-    @property
-    def working(self) -> Problem:
-        _refuse_variogram()
-
-    def at_exponent(self, exponent: float) -> Problem:
-        _refuse_variogram()
-
-
-def _refuse_variogram() -> NoReturn:
-    raise ModelError(
-        "Averages over polygons vary less than points do, so their variogram is not the kernel's. "
-        "Use fit('reml'), fit('ml') or sample(), and check the result with cross_validate()."
-    )

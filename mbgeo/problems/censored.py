@@ -8,7 +8,7 @@ import numpy as np
 
 from mbgeo.arrays import Flags, Floats
 from mbgeo.data.auxiliary import LIMITS
-from mbgeo.data.dataset import Rows
+from mbgeo.data.rows import Rows
 from mbgeo.errors import DataError, ModelError
 from mbgeo.families.observations import Limits
 from mbgeo.inference.propagation import Propagation

@@ -11,8 +11,9 @@ import pandas as pd
 
 from mbgeo.arrays import Flags, Floats, Ints
 from mbgeo.data import censoring, tables
-from mbgeo.data.dataset import Dataset, Rows
+from mbgeo.data.dataset import Dataset
 from mbgeo.data.formula import Formula
+from mbgeo.data.rows import Rows
 from mbgeo.errors import DataError, ModelError, TooLargeError, check_choice, check_count, warn
 from mbgeo.families import soft
 from mbgeo.prediction import classes

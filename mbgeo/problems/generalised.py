@@ -10,14 +10,15 @@ import pandas as pd
 
 from mbgeo.arrays import Floats, Ints, first_matches, numbered, require_float64
 from mbgeo.data.auxiliary import GROUPS, SAMPLE, TRIALS
-from mbgeo.data.dataset import Dataset, Rows
+from mbgeo.data.dataset import Dataset
+from mbgeo.data.rows import Rows
 from mbgeo.errors import DataError, ModelError, listing
 from mbgeo.families.generalised import Binomial, Family
 from mbgeo.families.observations import Observations
 from mbgeo.families.response import Response
 from mbgeo.inference.laplace import Laplace, without_field
 from mbgeo.inference.matching import Matching
-from mbgeo.inference.scales import Scales, distances
+from mbgeo.inference.scales import Scales
 from mbgeo.inference.space import Space
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import Parameter
@@ -76,10 +77,8 @@ class GeneralisedProblem(Problem):
         )
         if process.is_intrinsic:
             raise ModelError(f"The {family.name} family needs a kernel with a sill.")
-        trend, options = (
-            cls._trend(dataset, mean, coefficients),
-            {"kernel": kernel, "nugget": nugget},
-        )
+        trend = cls._trend(dataset, mean, coefficients)
+        options = {"kernel": kernel, "nugget": nugget}
         given = options | {"family": family.name, "dispersion": dispersion, "groups": groups}
         given = as_given(given | {"mean": mean, "coefficients": coefficients})
         problem = cls(dataset, process, trend, options, approximation, given, family=family)
@@ -165,9 +164,9 @@ class GeneralisedProblem(Problem):
 
     @cached_property
     def space(self) -> Space:
-        apart = distances(self.dataset.points[self.first_rows])
+        points, variance = self.dataset.points[self.first_rows], np.ones(len(self.process.strata))
         most = 25 if isinstance(self.family, Binomial) else 400  # past which the link saturates
-        return Space(self.process, Scales(*apart, np.ones(len(self.process.strata)), 0.0, most))
+        return Space(self.process, Scales.of(self.process, points, variance, most_variance=most))
 
     @cached_property
     def _starts(self) -> dict[bool, Floats]:
@@ -237,10 +236,8 @@ class GeneralisedProblem(Problem):
     def working(self) -> Problem:
         """The Gaussian problem of the empirical links, for a variogram."""
         dataset, name = self.dataset, f"empirical {self.family.link_name} of {self.response_name}"
-        first, name = (
-            np.unique(dataset.rows.extras[SAMPLE], return_index=True)[1],
-            name.replace("`", ""),
-        )
+        first = np.unique(dataset.rows.extras[SAMPLE], return_index=True)[1]
+        name = name.replace("`", "")
         linked, variance = self.empirical(dataset.rows.response[:, None])
         names = dataset.coordinates.names
         table = dict(zip(names, dataset.rows.coordinates[first].T, strict=True))

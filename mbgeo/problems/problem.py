@@ -11,15 +11,16 @@ import pandas as pd
 from mbgeo.arrays import Flags, Floats, bucket, pad, require_float64
 from mbgeo.data.areas import SUPPORT
 from mbgeo.data.auxiliary import GROUPS, LIMITS, SAMPLE, TRIALS
-from mbgeo.data.dataset import Dataset, Rows
+from mbgeo.data.dataset import Dataset
 from mbgeo.data.formula import Design
+from mbgeo.data.rows import Rows
 from mbgeo.data.trend import Trend
 from mbgeo.errors import DataError, ModelError
 from mbgeo.families import boxcox
 from mbgeo.families.boxcox import BoxCox
 from mbgeo.families.response import Response
 from mbgeo.inference.likelihood import Likelihood
-from mbgeo.inference.scales import Scales, distances, typical_values
+from mbgeo.inference.scales import Scales, typical_values
 from mbgeo.inference.space import Space
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.locations import Locations
@@ -329,8 +330,8 @@ class Problem:
         if self.original_space is not None:
             return self.original_space
         log_centre = float(self.response.observed[:, 0].sum() / self.dataset.count)
-        apart = distances(self.dataset.points) if self.process.free else (1.0, 1.0, 1.0)
-        return Space(self.process, Scales(*apart, self._residual_variance, log_centre))
+        scales = Scales.of(self.process, self.dataset.points, self._residual_variance, log_centre)
+        return Space(self.process, scales)
 
     def solver(self, values: Floats | None = None) -> Solver:
         """A solver for these sites. An approximate one follows the anisotropy in ``values``."""

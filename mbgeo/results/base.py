@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Floats, Ints, Seed, require_float64
 from mbgeo.data import tables
-from mbgeo.data.dataset import Rows
-from mbgeo.errors import ModelError, check_choice, warn
+from mbgeo.data.rows import Rows
+from mbgeo.errors import ModelError, check_choice, refusing, warn
 from mbgeo.families import boxcox
 from mbgeo.inference.collapsed import Collapsed
 from mbgeo.inference.scales import reaches
@@ -146,6 +146,7 @@ class Result(Reported):
     def _map(mapper: mapping.Mapper, new: tables.Table) -> Prediction:
         return tiles.TiledPrediction(mapper, new) if tiles.is_lazy(new) else mapper.predict(new)
 
+    @refusing(**mapping.NOT_FOR_DRAWS)
     def simulate(
         self,
         new: tables.Table,
@@ -175,6 +176,7 @@ class Result(Reported):
         """Score predictions of a hold-out table, which also has the response."""
         return cross_validation.hold_out(self, test, level, Kriging(neighbors, radius, trend))
 
+    @refusing(**mapping.NOT_FOR_SCORES)
     def cross_validate(
         self,
         folds: Folds = "loo",
@@ -314,10 +316,8 @@ class Result(Reported):
         """Kriging with this result's solver, or with the same settings on part of its data."""
         require_float64()
         check_choice("trend", kriging.trend, ("global", "local"))
-        neighbourhood, problem = (
-            Neighbourhood(kriging.neighbors, kriging.radius),
-            part or self._problem,
-        )
+        neighbourhood = Neighbourhood(kriging.neighbors, kriging.radius)
+        problem = part or self._problem
         # Without a mean to return to, only a local trend makes sense.
         local = kriging.trend == "local" or problem.process.is_intrinsic
         all_local = neighbourhood and problem.is_gaussian and (local or not problem.response.rank)

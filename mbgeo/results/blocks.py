@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Floats, chunks
 from mbgeo.data.areas import MOST_POINTS, POINTS_PER_RANGE
-from mbgeo.data.dataset import Rows
 from mbgeo.data.grid import per_axis
+from mbgeo.data.rows import Rows
 from mbgeo.errors import check_count
 from mbgeo.inference.scales import reaches
 from mbgeo.prediction import simulation

@@ -132,3 +132,13 @@ class MultiValidation(Reported, ByVariable[Validation]):
         notes = dict.fromkeys(note for validation in self.values() for note in validation.notes)
         scheme = next(iter(self.values())).scheme
         return Report("Validation of cokriging", {"Scheme": scheme}, {"": self.scores}, list(notes))
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """A row of panels for each variable. Returns the axes."""
+        from mbgeo.plots import style
+
+        shown = ["fit", "map", "calibration"]
+        axes = np.array(style.panels(len(shown) * len(self), ax)).reshape(len(self), -1)
+        for validation, row in zip(self.values(), axes, strict=True):
+            validation.plot(shown, ax=row)
+        return axes

@@ -102,9 +102,7 @@ class CensoredPosterior(CensoredResult, LatentPosterior):
 
     @classmethod
     def _restored(cls, problem: Any, state: dict[str, Any]) -> Self:
-        found, offset = (
-            super()._restored(problem, state),
-            problem.response.offset[problem.limits.rows],
-        )
+        found = super()._restored(problem, state)
+        offset = problem.response.offset[problem.limits.rows]
         found._draws = found._draws._replace(latent=state["censored_values"] - offset)
         return found

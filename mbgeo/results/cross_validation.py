@@ -9,7 +9,8 @@ import numpy as np
 from mbgeo.arrays import Floats, Ints, Seed
 from mbgeo.data import tables
 from mbgeo.data.auxiliary import SAMPLE
-from mbgeo.data.dataset import Dataset, Rows
+from mbgeo.data.dataset import Dataset
+from mbgeo.data.rows import Rows
 from mbgeo.errors import check_between, quietly, warn
 from mbgeo.parallel import on_cluster
 from mbgeo.prediction.distributions import Mixture

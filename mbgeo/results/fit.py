@@ -23,6 +23,7 @@ class Fit(Result):
     """Estimated parameters, which predictions then treat as known."""
 
     _settings: ClassVar[tuple[str, ...]]  # the attributes that define the estimator
+    _batch_rows: ClassVar[int] = 20_000  # of all the replicates that are refitted together
 
     @cached_property
     def _regression(self) -> Regression:
@@ -83,7 +84,7 @@ class Fit(Result):
         """
         check_count("replicates", replicates, 2)
         batches = list(
-            chunks(replicates, int(np.clip(20_000 // self._problem.dataset.count, 1, 64)))
+            chunks(replicates, int(np.clip(self._batch_rows // self._problem.dataset.count, 1, 64)))
         )
         streams = generator(seed).spawn(len(batches))
         work = [(rows.stop - rows.start, rng) for rows, rng in zip(batches, streams, strict=True)]

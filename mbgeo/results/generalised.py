@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from mbgeo.arrays import Floats, Seed, generator
 from mbgeo.data import tables
 from mbgeo.data.auxiliary import TRIALS
-from mbgeo.data.dataset import Rows
+from mbgeo.data.rows import Rows
 from mbgeo.errors import (
     DataError,
     MbgeoError,
@@ -21,6 +21,7 @@ from mbgeo.errors import (
     NumericalError,
     check_choice,
     check_count,
+    refusing,
 )
 from mbgeo.families.generalised import Family
 from mbgeo.inference.laplace import WIDEST
@@ -34,7 +35,7 @@ from mbgeo.problems.problem import Problem
 from mbgeo.results.blocks import DRAWS, Averager, Nodes
 from mbgeo.results.importance import Importance
 from mbgeo.results.latent import LatentFit, LatentPosterior, LatentResult
-from mbgeo.results.mapping import Averaging, Kriging, Mapper
+from mbgeo.results.mapping import NOT_FOR_DRAWS, Averaging, Kriging, Mapper
 from mbgeo.results.prediction import Prediction
 from mbgeo.results.simulation import Simulation
 from mbgeo.solvers.base import JITTER
@@ -166,6 +167,7 @@ class GeneralisedResult(LatentResult):
         averaging = Averaging(block, block_points, area_points, weights)
         return self._map(self._mapper(scale, target, kriging, averaging), new)
 
+    @refusing(**NOT_FOR_DRAWS)
     def simulate(
         self,
         new: tables.Table,

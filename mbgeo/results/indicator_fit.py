@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Flags, Floats, Seed, chunks
 from mbgeo.data import tables
-from mbgeo.errors import ModelError, check_choice, warn
+from mbgeo.errors import ModelError, check_choice, refusing
 from mbgeo.kernels.base import Kernel
 from mbgeo.prediction.classes import Classes
 from mbgeo.problems.coding import Categories, Thresholds
@@ -19,7 +19,7 @@ from mbgeo.results.base import Result
 from mbgeo.results.indicator_kriging import IndicatorKriger
 from mbgeo.results.indicator_prediction import CategoryPrediction, ThresholdPrediction
 from mbgeo.results.layout import Layout
-from mbgeo.results.mapping import Kriging
+from mbgeo.results.mapping import Kriging, warn_of_missed
 from mbgeo.results.report import Report, Reported, number
 from mbgeo.results.validation import Validation
 from mbgeo.results.variogram import Variogram
@@ -136,6 +136,7 @@ class IndicatorFit(Reported):
         found = indicator_variograms.empirical(list(varied.values()), self._binning)
         return dict(zip(varied, found, strict=True))
 
+    @refusing(block="an average of indicators is not the indicator of an average. Use a Model")
     def predict(
         self,
         new: tables.Table,
@@ -152,11 +153,7 @@ class IndicatorFit(Reported):
         rows = coding.dataset.read_targets(frame)
         layout = Layout.of(new, frame, coding.dataset.coordinates, rows.kept)
         raw, variance = self._kriger(rows, Kriging(neighbors, radius, trend))
-        if missed := int(np.isnan(raw[:, 0]).sum()):
-            warn(
-                f"{missed:,} of {len(raw):,} predictions are NaN: their neighbourhood is empty, "
-                "or too small to estimate the trend. Widen it, or keep trend='global'."
-            )
+        warn_of_missed(raw[:, 0])
 
         def table(values: Floats) -> pd.DataFrame:
             labels = problem.labels[: values.shape[1]]
@@ -174,6 +171,13 @@ class IndicatorFit(Reported):
             cumulative=table(chances).copy(),
             raw=table(raw),
             raw_variance=table(variance),
+        )
+
+    def simulate(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Refused: each location's distribution is estimated on its own."""
+        raise ModelError(
+            "Indicator kriging gives each location's distribution, and no joint one to draw from. "
+            "Use a Model."
         )
 
     def score(

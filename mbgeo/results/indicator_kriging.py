@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mbgeo.arrays import Array, Flags, Floats, Ints, pad
-from mbgeo.data.dataset import Rows
+from mbgeo.data.rows import Rows
 from mbgeo.prediction.kriging import Kriger, Targets
 from mbgeo.problems.indicators import Indicator
 from mbgeo.progress import progress

@@ -8,7 +8,7 @@ import numpy as np
 
 from mbgeo.arrays import Flags, Floats, Ints, Seed
 from mbgeo.data import tables
-from mbgeo.data.dataset import Rows
+from mbgeo.data.rows import Rows
 from mbgeo.errors import DataError, check_between, listing, warn
 from mbgeo.prediction.classes import Classes
 from mbgeo.problems.coding import Categories

@@ -15,6 +15,7 @@ from mbgeo.errors import ModelError, check_between, check_choice, check_count, l
 from mbgeo.inference.likelihood import Likelihood, gaussian_log_density
 from mbgeo.inference.maximum import Estimates, maximise
 from mbgeo.inference.profile import Peak
+from mbgeo.inference.scales import typical_values
 from mbgeo.kernels.parameters import Kind
 from mbgeo.problems.estimation import estimate
 from mbgeo.problems.problem import Problem
@@ -37,7 +38,7 @@ class LikelihoodFit(Fit):
         self.method, self._restricted = "REML" if restricted else "ML", restricted
         problem, found, solver = self._maximum(problem, restricted)
         if found is None:
-            super().__init__(problem, problem.space.typical)
+            super().__init__(problem, typical_values(problem.process))
             if problem.size <= 2000:  # cheap enough to report a singular matrix now
                 self._solver  # noqa: B018
             return

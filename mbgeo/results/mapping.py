@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from mbgeo.arrays import Floats, Seed, generator, spread
 from mbgeo.data import tables
 from mbgeo.data.areas import SIZE, Areas
-from mbgeo.data.dataset import Rows
+from mbgeo.data.rows import Rows
 from mbgeo.errors import ModelError, NumericalError, check_choice, check_count, warn
 from mbgeo.families import boxcox
 from mbgeo.prediction import simulation
@@ -46,6 +46,21 @@ class Averaging(NamedTuple):
     block_points: int | None = None
     area_points: int | None = None
     weights: Any = None
+
+
+def warn_of_missed(centres: Floats) -> None:
+    if missed := int(np.isnan(centres).sum()):
+        warn(
+            f"{missed:,} of {len(centres):,} predictions are NaN: their neighbourhood is empty, "
+            "or too small to estimate the trend. Widen it, or keep trend='global'."
+        )
+
+
+# Options of ``predict`` that other calls lack, and why.
+NOT_FOR_DRAWS = dict.fromkeys(
+    ("neighbors", "radius"), "draws from separate neighbourhoods would not be joint"
+) | {"block": "give the blocks as polygons, or average() the draws at points"}
+NOT_FOR_SCORES = {"block": "the held-out values are not averages over blocks"}
 
 
 @dataclass(frozen=True)
@@ -121,10 +136,8 @@ class Mapper:
             self.kriger, targets.take(probes) if len(probes) else targets
         )
         if self._averages(rows) and not self._is_linear:
-            rng, runs = (
-                np.random.default_rng(0),
-                Nodes.in_runs(self.result._problem, rows, self.block),
-            )
+            rng = np.random.default_rng(0)
+            runs = Nodes.in_runs(self.result._problem, rows, self.block)
             samples = (self._sample(nodes, mix, rng) for nodes in runs)
             with self.kriger.threads():
                 parts = list(samples)
@@ -140,11 +153,7 @@ class Mapper:
             first = (
                 mixtures if mixtures.is_small else replace(mixtures, mix=Mix.evenly(mix.sets[:1]))
             )
-            if missed := int(np.isnan(first.whole.centres[0]).sum()):
-                warn(
-                    f"{missed:,} of {targets.size:,} predictions are NaN: their neighbourhood is "
-                    "empty, or too small to estimate the trend. Widen it, or keep trend='global'."
-                )
+            warn_of_missed(first.whole.centres[0])
         return Prediction(
             self._finished(list(mixtures) if mixtures.is_small else mixtures, targets),
             layout,

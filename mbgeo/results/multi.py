@@ -14,14 +14,14 @@ from mbgeo.arrays import Floats, Seed
 from mbgeo.data import tables
 from mbgeo.data.auxiliary import SAMPLE
 from mbgeo.data.stacked import Stacked
-from mbgeo.errors import ModelError, check_between, check_choice
+from mbgeo.errors import ModelError, check_between, check_choice, refusing
 from mbgeo.kernels.coregionalization import Coregionalised, Coregionalization
 from mbgeo.kernels.locations import Locations, unit_vector
 from mbgeo.results import cross_validation
 from mbgeo.results.base import Result
 from mbgeo.results.by_variable import MultiPrediction, MultiSimulation, MultiValidation
 from mbgeo.results.likelihood_fit import LikelihoodFit
-from mbgeo.results.mapping import Averaging, Kriging, Mapper
+from mbgeo.results.mapping import NOT_FOR_DRAWS, NOT_FOR_SCORES, Averaging, Kriging, Mapper
 from mbgeo.results.posterior import Posterior
 from mbgeo.results.report import Report
 from mbgeo.results.simulation import Simulation
@@ -135,6 +135,7 @@ class MultiResult(Result):
         found = {name: self._map(mapper, new) for name, mapper in mappers.items()}
         return MultiPrediction(found, mappers, copy.copy(new))
 
+    @refusing(**NOT_FOR_DRAWS)
     def simulate(  # type: ignore[override]
         self,
         new: tables.Table,
@@ -182,6 +183,7 @@ class MultiResult(Result):
             }
         )
 
+    @refusing(**NOT_FOR_SCORES)
     def cross_validate(  # type: ignore[override]
         self,
         folds: folding.Folds = "loo",

@@ -99,15 +99,11 @@ class Posterior(Result):
     @classmethod
     def _restored(cls, problem: Problem, state: dict[str, Any]) -> Self:
         found, process, trend = super()._restored(problem, state), problem.process, problem.trend
-        found._run, found._seed, found._tabulate = (
-            Run(**state["run"]),
-            state["seed"],
-            state["tabulate"],
-        )
-        found._prior, shape = (
-            Prior.of(problem.space, found._values),
-            (found._run.chains, found._run.draws),
-        )
+        found._run = Run(**state["run"])
+        found._seed = state["seed"]
+        found._tabulate = state["tabulate"]
+        found._prior = Prior.of(problem.space, found._values)
+        shape = (found._run.chains, found._run.draws)
 
         def stacked(key: str, names: Sequence[str]) -> Floats:
             return np.dstack([np.empty((*shape, 0)), *(state[key][name] for name in names)])

@@ -19,10 +19,8 @@ from mbgeo.storage.codec import Encoder
 
 def save(path: container.PathLike, model: dict[str, Any], result: dict[str, Any]) -> None:
     encode = Encoder()
-    content, datasets = (
-        encode({"model": model, "result": result}),
-        model.get("variables", {}).values(),
-    )
+    content = encode({"model": model, "result": result})
+    datasets = model.get("variables", {}).values()
     in_formulas = [name for one in datasets or [model["dataset"]] for name in one["functions"]]
     functions = sorted({*encode.functions, *in_formulas})
     container.write(path, {"functions": functions, "content": content}, encode.arrays)

@@ -24,10 +24,8 @@ class Sliders:
     """
 
     def __init__(self, start: VariogramFit) -> None:
-        self._start, self._picture = (
-            start,
-            ipywidgets.Image(format="png", layout={"max_width": "640px"}),
-        )
+        self._start = start
+        self._picture = ipywidgets.Image(format="png", layout={"max_width": "640px"})
         self.sliders = {slot.name: self._slider(slot) for slot in start._free_slots()}
         for slider in self.sliders.values():
             slider.observe(self._draw, names="value")
@@ -68,11 +66,9 @@ class Sliders:
         return VariogramFit(replace(variogram, _problem=problem), self._start.weights)
 
     def _draw(self, change: Any = None) -> None:
-        fit, figure, picture = (
-            self.fit,
-            Figure(figsize=(6.4, 4), layout="constrained"),
-            io.BytesIO(),
-        )
+        fit = self.fit
+        figure = Figure(figsize=(6.4, 4), layout="constrained")
+        picture = io.BytesIO()
         fit.variogram.plot({f"sum of squares {fit.sse:.3g}": fit}, ax=figure.subplots())
         figure.savefig(picture, format="png")
         self._picture.value = picture.getvalue()

@@ -9,7 +9,8 @@ import pandas as pd
 
 from mbgeo.arrays import Floats, Ints
 from mbgeo.data.coordinates import Coordinates
-from mbgeo.data.dataset import Dataset, Rows
+from mbgeo.data.dataset import Dataset
+from mbgeo.data.rows import Rows
 from mbgeo.errors import DataError, warn
 from mbgeo.results.report import Report, Reported
 from mbgeo.validation.scores import summarise

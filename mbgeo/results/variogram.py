@@ -45,6 +45,12 @@ class Variogram(Reported):
     @classmethod
     def _binned(cls, problem: Problem, options: dict[str, Any], *more: Any) -> Self:
         """With directions, unless the options say otherwise, where the kernel is anisotropic."""
+        if problem.dataset.rows.support is not None:
+            raise ModelError(
+                "Averages over polygons vary less than points do, so their variogram is not the "
+                "kernel's. Use fit('reml'), fit('ml') or sample(), and check the result with "
+                "cross_validate()."
+            )
         if problem.has_free_exponent:
             raise ModelError("A variogram needs a fixed transform, such as 'log' or BoxCox(0.5).")
         if options.get("directions") is not None:
@@ -87,11 +93,9 @@ class Variogram(Reported):
 
     def to_frame(self) -> pd.DataFrame:
         """Each bin's ``pairs``, mean ``distance`` and ``gamma``, and any direction and stratum."""
-        bins, directions, strata = (
-            self._bins,
-            self._binning.directions,
-            self._problem.process.strata,
-        )
+        bins = self._bins
+        directions = self._binning.directions
+        strata = self._problem.process.strata
         table = pd.DataFrame(
             {"pairs": bins.pairs.astype(int), "distance": bins.distance, "gamma": bins.gamma[:, 0]}
         )
@@ -258,6 +262,7 @@ class VariogramFit(Fit):
 
     method = "Variogram"
     _settings = ("variogram", "weights")
+    _batch_rows = 8_000_000  # they share one pass over the pairs
     candidates: pd.Series | None = None
 
     def __init__(self, variogram: Variogram, weights: str) -> None:

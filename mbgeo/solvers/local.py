@@ -82,10 +82,8 @@ class SearchSpace:
     """Where neighbours are sought: isotropic for the kernel, with strata far apart."""
 
     def __init__(self, solver: Solver, values: Floats) -> None:
-        self._process, sites = (
-            solver.process(values.tolist()),
-            solver.sites.take(np.s_[: solver.count]),
-        )
+        self._process = solver.process(values.tolist())
+        sites = solver.sites.take(np.s_[: solver.count])
         self.dimension, self._stratum = len(sites.axes), sites.stratum
         self.reach = np.inf if sites.stratum is None else 1e7 * max(map(np.ptp, sites.axes))
         self.sites = self.place(sites)
@@ -136,6 +134,19 @@ class LocalInterpolator:
     def __call__(
         self, targets: Locations, support: Floats | None, own: Ints | None = None
     ) -> Interpolation:
+        fitted, variance, gram = self._solve(targets, targets.as_rows(), support, own)
+        return Interpolation(fitted[:, 0], variance[:, 0], gram)
+
+    def _solve(
+        self,
+        targets: Locations,
+        groups: Locations,
+        support: Floats | None = None,
+        own: Ints | None = None,
+        *,
+        joint: bool = False,
+    ) -> Interpolation:
+        """Krige each row of ``groups`` from the neighbourhood of the target beside it."""
         points, width = self._space.place(targets), self.columns.shape[1]
         sizes = [
             self.neighbourhood.size(tree, points, self._space.reach) for _, tree in self._trees
@@ -154,14 +165,13 @@ class LocalInterpolator:
         def solve(rows: slice) -> Interpolation:
             chosen = pad(order[rows], batch)
             near = self._near(points[chosen], sizes, None if own is None else own[chosen])
-            group = targets.take(chosen[:, None])
-            return condition(solver, self.values, columns, near, group, support, self.with_gram)
+            given = solver, self.values, columns, near, groups.take(chosen), support
+            return condition(*given, self.with_gram, joint)
 
         with linalg.threads_for(size):
             parts = list(collect(map(solve, chunks(targets.size, batch))))
         back = np.argsort(order)
-        fitted, variance, gram = (np.concatenate(part)[back] for part in zip(*parts, strict=True))
-        return Interpolation(fitted[:, 0], variance[:, 0], gram)
+        return Interpolation(*(np.concatenate(part)[back] for part in zip(*parts, strict=True)))
 
 
 def batch_size(order: int, targets: Locations) -> int:
@@ -170,7 +180,7 @@ def batch_size(order: int, targets: Locations) -> int:
     return batch if targets.support is None else min(batch, AREAS_AT_ONCE)
 
 
-@partial(jax.jit, static_argnames="with_gram")
+@partial(jax.jit, static_argnames=("with_gram", "joint"))
 def condition(
     solver: Solver,
     values: Array,
@@ -178,9 +188,13 @@ def condition(
     near: Array,
     targets: Locations,
     support: Array,
-    with_gram: bool,
+    with_gram: bool = False,
+    joint: bool = False,
 ) -> Interpolation:
-    """Krige each row of ``targets`` from the sites in that row of ``near``."""
+    """Krige each row of ``targets`` from the sites in that row of ``near``.
+
+    If ``joint``, the variances give way to the covariance that the sites explain within the row.
+    """
     process, real = solver.process(values), near < solver.count
     sites = solver.sites.take(near)
     matrices = batched.covariances(solver, process, sites, solver.noise[near], real)
@@ -188,8 +202,10 @@ def condition(
     sides = jnp.where(real[:, None], jnp.concatenate([cross, columns[near].mT], axis=1), 0)
     whitened = batched.solve(linalg.cholesky(matrices), sides)
     weights, data = jnp.split(whitened, [cross.shape[1]], axis=1)
-    variance = process.variance(targets.over(support)) - (weights * weights).sum(axis=-1)
+    if joint:
+        variance = batched.inner(weights, weights)
+    else:
+        variance = process.variance(targets.over(support)) - (weights * weights).sum(axis=-1)
+    empty = ~real.any(axis=1).reshape(-1, *[1] * (variance.ndim - 1))
     gram = batched.inner(data, data) if with_gram else jnp.zeros(len(near))
-    return Interpolation(
-        batched.inner(weights, data), jnp.where(real.any(axis=1)[:, None], variance, jnp.nan), gram
-    )
+    return Interpolation(batched.inner(weights, data), jnp.where(empty, jnp.nan, variance), gram)

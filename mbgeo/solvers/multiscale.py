@@ -57,6 +57,13 @@ class MultiscaleInterpolator:
     def _on_device(self) -> tuple[Solver, Floats]:
         return jax.device_put((self.solver, self.columns))
 
+    @cached_property
+    def _globe(self) -> float | None:
+        """The radius of the sphere that all sites lie on, if they do."""
+        radii = np.linalg.norm(self._space.sites[:, :3], axis=1)
+        on_sphere = self._space.dimension == 3 and np.ptp(radii) < 1e-12 * radii[0]
+        return radii[0] if on_sphere else None
+
     @property
     def _nearest(self) -> int:
         return min(3 * self.neighbors, len(self.order))
@@ -74,6 +81,8 @@ class MultiscaleInterpolator:
             member[cell] = np.arange(len(cell))
             centre = points[waiting[member]]
             centre[:, :dimension] = tree.mins[:dimension] + (np.floor(unit[member]) + 0.5) * width
+            if self._globe:  # off the surface, a centre would seem to lie in a gap
+                centre[:, :3] *= self._globe / np.linalg.norm(centre[:, :3], axis=1)[:, None]
             farthest = tree.query(centre, [self._nearest + 1], workers=-1)[0][:, 0]
             done = (farthest >= _MARGIN * width * np.sqrt(dimension) / 2) | (depth == _DEEPEST)
             arrived = done[cell]
@@ -109,7 +118,9 @@ class MultiscaleInterpolator:
             nearest *= 2 ** np.ceil(np.log2(np.maximum(covered / self._nearest, 1))).astype(int)
         # Inside a gap no near site screens the far ones, so more of them count.
         far = np.where(closest > close / 2, 14 * self.neighbors, 3 * self.neighbors // 2)
-        return np.minimum(np.column_stack([nearest, nearest + far]), len(self.order))
+        sizes = np.column_stack([nearest, nearest + far])
+        # All the sites cost little more than most of them, and make the answer exact.
+        return np.where(sizes > 0.8 * len(self.order), len(self.order), sizes)
 
     def _radii(self, targets: Locations) -> Floats:
         """How far each target's support reaches, or the one that they all have."""
@@ -162,16 +173,13 @@ class MultiscaleInterpolator:
                     near[pad(owners[rows], batch)],
                     targets.take(pad(groups[rows], batch)),
                     support,
-                    False,
                 )
                 for rows in chunks(len(groups), batch)
             )
             for rows, part in zip(chunks(len(groups), batch), found, strict=True):
                 count = rows.stop - rows.start
-                fitted[groups[rows]], variance[groups[rows]] = (
-                    part.columns[:count],
-                    part.variance[:count],
-                )
+                fitted[groups[rows]] = part.columns[:count]
+                variance[groups[rows]] = part.variance[:count]
         return Interpolation(fitted, variance, self.gram)
 
 

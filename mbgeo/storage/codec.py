@@ -37,10 +37,8 @@ def _numpyro_names() -> dict[str, Any]:
     """Its distributions, their transforms, and the domains of those."""
     import numpyro.distributions as dist
 
-    known, bases = (
-        vars(dist.transforms) | vars(dist),
-        (dist.Distribution, dist.transforms.Transform),
-    )
+    known = vars(dist.transforms) | vars(dist)
+    bases = (dist.Distribution, dist.transforms.Transform)
     found = {
         n: kind for n, kind in known.items() if inspect.isclass(kind) and issubclass(kind, bases)
     }

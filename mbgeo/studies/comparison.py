@@ -120,10 +120,8 @@ def require_same_data(named: Mapping[str, Any]) -> None:
                 "scores compare. To compare scales, keep one left side and use transform='log'."
             )
 
-        (counted, limits), (also_counted, its_limits) = (
-            _measure(named[first_name]),
-            _measure(named[name]),
-        )
+        (counted, limits) = _measure(named[first_name])
+        (also_counted, its_limits) = _measure(named[name])
         baseline = any(isinstance(named[key], InverseDistance) for key in (first_name, name))
         if (counted != also_counted and not baseline) or not np.allclose(
             limits, its_limits, 1e-12, 0

@@ -59,10 +59,8 @@ class Study(Reported):
         }
         if "lower" in table:
             covered = table["truth"].between(table["lower"], table["upper"])
-            table, wanted["coverage"] = (
-                table.assign(covered=covered.astype(float).where(table["truth"].notna())),
-                ("covered", "mean"),
-            )
+            table = table.assign(covered=covered.astype(float).where(table["truth"].notna()))
+            wanted["coverage"] = ("covered", "mean")
         found = table.groupby(["parameter", "estimator"], sort=False).agg(**wanted)
         return found.assign(rmse=np.sqrt(found["rmse"])).loc[table["parameter"].unique()]
 

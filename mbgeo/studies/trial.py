@@ -102,10 +102,8 @@ class Trial:
             options = {"seed": rng} if isinstance(result, VariogramFit) else {}
             ends = result.confint(self.level, **options)
         for slot in result._free_slots():
-            value, truth = (
-                result._values[result._problem.process.names.index(slot.name)],
-                self.truth.get(slot.name, np.nan),
-            )
+            value = result._values[result._problem.process.names.index(slot.name)]
+            truth = self.truth.get(slot.name, np.nan)
             turn = (
                 nearest_axis(value, truth) - value
                 if slot.role.kind is Kind.ANGLE and np.isfinite(truth)

@@ -10,7 +10,8 @@ from mbgeo.arrays import Floats
 from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
-from mbgeo.data.dataset import Dataset, Rows
+from mbgeo.data.dataset import Dataset
+from mbgeo.data.rows import Rows
 from mbgeo.data.tables import as_frame
 from mbgeo.errors import (
     ModelError,

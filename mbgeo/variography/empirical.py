@@ -182,7 +182,7 @@ class Binning:
         across: bool = False,
     ) -> tuple[Sums, Floats]:
         robust, replicates = self.estimator == "cressie", residuals.shape[1]
-        batch, spreads = 1 if replicates == 1 else 32, []
+        batch, spreads = 1 if replicates == 1 else 8 if replicates <= 8 else 32, []
         for columns in chunks(replicates, batch):
             values = pad(residuals[:, columns].T, batch).T
             sums = sum_pairs(sites, values, noise, cells, cutoff, robust=robust, across=across)

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import mbgeo as mg
@@ -167,11 +169,37 @@ def test_the_spherical_optimum_beats_a_fine_grid_of_ranges(meuse):
     assert fit(None) > profile.max() - 1e-6
 
 
-@pytest.mark.parametrize("seed", [0, 4, 5, 6, 10, 12])
+@pytest.mark.parametrize("seed", [0, 4, 5, 6, 10, 12, 92, 155])
 def test_the_default_search_matches_many_starts(seed):
     model, method, _ = sweep.problem(seed)
     fit = model.fit(method)
     assert fit.loglik > sweep.best_of_many(fit) - 0.01
+
+
+def test_an_ellipse_stays_wide_enough_to_hold_some_sites_unless_the_user_says_otherwise():
+    thin = mg.Anisotropy(angle=22.5, ratio=0.01)
+    table = field(90, mg.Exponential(variance=1, range=10, anisotropy=thin), nugget=0.01)
+    default, widened = (
+        mg.Model("z ~ a", table, kernel=mg.Exponential(anisotropy=mg.Anisotropy(ratio=ratio))).fit()
+        for ratio in (None, mg.Estimate(lower=1e-3))
+    )
+    across, along = np.linalg.svd(table[["x", "y"]] - table[["x", "y"]].mean())[1][::-1]
+    assert default.params["ratio"] == pytest.approx(0.05 * across / along)
+    assert any("ratio is at its lower limit" in note for note in default.notes)
+    assert widened.params["ratio"] < 0.03
+    assert widened.params["angle"] == pytest.approx(22.5, abs=1)
+
+
+@given(st.floats(1, 179), st.floats(0.051, 0.99))
+def test_the_search_coordinates_of_an_ellipse_invert_and_have_the_right_slopes(angle, ratio):
+    kernel = mg.Exponential(anisotropy=mg.Anisotropy())
+    space = mg.Model("z ~ a", field(90), kernel=kernel)._problem.space
+    named = {"angle": angle, "ratio": ratio, "variance": 1, "range": 0.3, "nugget": 0.1}
+    values = np.array([[named[name] for name in space.process.names]])
+    found, slopes = space.linearise(point := space.point(values))
+    np.testing.assert_allclose(found, values, rtol=1e-6)
+    above, below = (space.values(point + step * np.eye(5)) for step in (1e-7, -1e-7))
+    np.testing.assert_allclose(slopes[0].T, (above - below) / 2e-7, rtol=1e-4, atol=1e-5)
 
 
 def test_bounds_hold_and_fixed_values_are_marked(meuse):

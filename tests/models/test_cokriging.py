@@ -134,6 +134,16 @@ def test_a_neighbourhood_holds_so_many_of_each_variable(known, table, new):
     np.testing.assert_allclose([found.mean, found.variance], [mean, variance[0]])
 
 
+def test_variables_that_share_a_local_system_get_the_textbook_answers(known, table, new):
+    data, found = stacked(table), known.predict(new[:5], neighbors=6, trend="local")
+    for k in range(5):
+        both = stacked(new[k : k + 1])
+        near = data.iloc[distances(both, data)[0].argsort()].groupby("variable").head(6)
+        means, joint = textbook(near, both)
+        np.testing.assert_allclose([found[name].mean[k] for name in "uv"], means)
+        np.testing.assert_allclose([[found.covariance(a, b)[k] for a in "uv"] for b in "uv"], joint)
+
+
 def test_standardised_cokriging_has_one_constraint(table, new):
     data = stacked(table)
     centre, spread = data.groupby("variable")["value"].agg(["mean", "std"]).to_dict().values()
@@ -325,6 +335,7 @@ def test_pairs_and_plots(known, table, new):
     assert pairs.plot().shape == (1, 3)
     assert [ax.get_title() for ax in known.plot()] == ["u", "u and v: cross", "v"]
     assert known.predict(new).plot().shape == (2, 2)
+    assert known.cross_validate().plot().shape == (2, 3)
 
 
 def test_only_unexpected_gaps_warn(table):

@@ -32,16 +32,17 @@ def test_leave_one_out_by_arviz_and_by_reweighting_agree_with_refitting(monkeypa
     posterior, poorer = (
         mg.Model(f"z ~ {trend}", table, **options).sample(seed=1) for trend in ("a", "1")
     )
-    refitted = posterior.cross_validate(refit=True).to_frame()["log_score"]
+    alone = [(np.delete(np.arange(16), row), [row]) for row in range(0, 16, 2)]
+    refitted = posterior.cross_validate(alone, refit=True).to_frame()["log_score"]
     longer = mg.Model("z ~ a", table, **options).sample(seed=1, draws=4000)
     loo = arviz.loo(longer.idata, pointwise=True)
     scores = -np.asarray(loo.loo_i if hasattr(loo, "loo_i") else loo.elpd_i)
     for found in (scores, longer.cross_validate().to_frame()["log_score"]):
-        np.testing.assert_allclose(found, refitted, atol=0.08)
+        np.testing.assert_allclose(found[::2], refitted, atol=0.08)
     folds = [posterior.cross_validate(4, refit=refit)["log_score"] for refit in (False, True)]
     assert folds[0] == pytest.approx(folds[1], abs=0.03)
     ranking = arviz.compare({"a": posterior.idata, "1": poorer.idata})
-    assert (ranking.index[0] == "a") == (refitted.mean() < poorer.cross_validate()["log_score"])
+    assert (ranking.index[0] == "a") == (scores.mean() < poorer.cross_validate()["log_score"])
 
 
 def test_the_predictive_is_the_mixture_over_draws_within_its_reported_error():

@@ -137,3 +137,11 @@ def test_a_study_takes_every_estimator_and_counts_failures():
     assert mg.study(TRUTH, field(30), [impossible], nugget=0.2, replicates=2, seed=1).scores[
         "failed"
     ].tolist() == [1]
+
+
+def test_an_estimator_that_knows_the_truth_covers_at_its_level():
+    truth, sites = mg.Exponential(variance=1, range=0.2), np.random.default_rng(0).random((30, 2))
+    oracle = mg.Estimator("reml", kernel=truth, nugget=0.1)
+    found = mg.study(truth, sites, [oracle], nugget=0.1, replicates=80, seed=1)
+    assert found.runs["coverage"].mean() == pytest.approx(0.95, abs=0.02)
+    assert "coverage" in str(found)

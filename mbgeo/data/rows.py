@@ -1,0 +1,100 @@
+"""The complete rows of a table as arrays, and the nodes of those that are areas."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mbgeo.arrays import Flags, Floats, Ints
+from mbgeo.data import tables
+from mbgeo.data.areas import SAMPLED, SUPPORT
+from mbgeo.data.formula import Design, Formula, Variable
+
+
+class Rows(NamedTuple):
+    """The complete rows of a table, as arrays. ``kept`` marks them in the table."""
+
+    index: pd.Index
+    kept: Flags
+    coordinates: Floats
+    inputs: dict[str, Any]  # the formula's variables, by alias
+    design: Design
+    stratum: Ints | None
+    noise: Floats
+    response: Floats
+    extras: dict[str, Any]  # see mbgeo.data.auxiliary and mbgeo.data.areas
+
+    def take(self, chosen: Flags) -> "Rows":
+        kept = self.kept.copy()
+        kept[kept] = chosen
+        return Rows(
+            self.index,
+            kept,
+            self.coordinates[chosen],
+            {alias: values[chosen] for alias, values in self.inputs.items()},
+            Design(self.design.matrix[chosen], self.design.offset[chosen]),
+            None if self.stratum is None else self.stratum[chosen],
+            self.noise[chosen],
+            self.response[chosen],
+            {key: values[chosen] for key, values in self.extras.items()},
+        )
+
+    @property
+    def support(self) -> Floats | None:
+        """The nodes of each row, if some rows are polygons."""
+        if (flat := self.extras.get(SUPPORT)) is None:
+            return None
+        width = self.coordinates.shape[1] + 1
+        return flat.reshape(len(flat), flat.shape[1] // width, width)
+
+    def support_or(self, block: Floats | None) -> Floats:
+        """That of each row: its own, or a block's."""
+        own: Any = self.support
+        return own if block is None else np.broadcast_to(block, (len(self.noise), *block.shape))
+
+    def describe(self, chosen: Flags) -> str:
+        """Some of the kept rows, for a message."""
+        return tables.rows_where(self.index, self.take(chosen).kept)
+
+
+def varying(rows: Rows, formula: Formula, axes: Sequence[Hashable]) -> list[Variable]:
+    """The covariates that vary within an area: the coordinates, and those from rasters."""
+    return [
+        variable
+        for variable in formula.covariates
+        if variable.alias in rows.inputs
+        if SAMPLED + variable.alias in rows.extras
+        or (variable.column in axes and not variable.is_factor)
+    ]
+
+
+def spread_to_nodes(
+    rows: Rows, support: Floats, formula: Formula, axes: Sequence[Hashable]
+) -> Rows:
+    """A row for each node, with the covariates there, but still with its area's design."""
+    count, each, width = support.shape
+    owner = np.repeat(np.arange(count), each)
+    offsets = support[..., :-1].reshape(len(owner), width - 1)
+    inputs = {alias: values[owner] for alias, values in rows.inputs.items()}
+    for variable in varying(rows, formula, axes):
+        alias, sampled = variable.alias, rows.extras.get(SAMPLED + variable.alias)
+        if sampled is None:
+            inputs[alias] += offsets[:, axes.index(variable.column)]
+        elif variable.is_factor:
+            codes = sampled.ravel().astype(int)
+            inputs[alias] = pd.Categorical.from_codes(codes, dtype=inputs[alias].dtype)
+        else:
+            inputs[alias] = sampled.ravel()
+    labels = rows.index[rows.kept] if rows.index.is_unique else np.flatnonzero(rows.kept)
+    return Rows(
+        pd.MultiIndex.from_product([list(labels), range(each)]),
+        np.ones(len(owner), dtype=bool),
+        rows.coordinates[owner] + offsets,
+        inputs,
+        Design(*(part[owner] for part in rows.design)),
+        None if rows.stratum is None else rows.stratum[owner],
+        rows.noise[owner],
+        rows.response[owner],
+        {},
+    )
