@@ -171,7 +171,8 @@ def geodata(timed, count, rng):
     sites = gpd.GeoDataFrame(table[["z"]], geometry=gpd.points_from_xy(table["x"], table["y"]))
     fit, squares = mg.Model("z ~ b", sites, covariates=raster).fit(), _squares(count)
     timed("predict a raster", lambda: fit.predict(raster).to_xarray(thresholds=[1]))
-    squares["z"] = timed("predict polygons", lambda: fit.predict(squares)).mean
+    averages = timed("predict polygons", lambda: fit.predict(squares))
+    squares["z"] = rng.normal(averages.mean, 0.3)
     timed("simulate polygons, 100", lambda: fit.simulate(squares, draws=100, seed=1))
     logs = mg.Model("exp(z) ~ 1", sites, transform="log").fit()
     timed("predict polygons, back-transformed", lambda: logs.predict(squares))

@@ -1,6 +1,6 @@
 """Crashes, NaNs, missed optima and coverage, over seeded problems of many kinds.
 
-Usage: python -m benchmarks.sweep [PROBLEMS]
+Usage: python -m benchmarks.sweep [PROBLEMS [FIRST_SEED]]
 """
 
 import sys
@@ -34,11 +34,18 @@ KINDS = {
             variance=1, range=r / 2, anisotropy=mg.Anisotropy(angle=60, ratio=0.4)
         ),
     ),
+    "nested": (
+        mg.Gaussian() + mg.Exponential(),
+        lambda r: (
+            mg.Gaussian(variance=0.6, range=r / 1.7) + mg.Exponential(variance=0.4, range=r / 12)
+        ),
+    ),
 }
 
 
-def _sites(rng):
+def _sites(rng, seed):
     side = rng.choice([6, 8, 12])
+    side = 27 if seed % 100 == 99 else 18 if seed % 20 == 19 else side  # large ones take long
     design = rng.choice(["uniform", "clustered", "grid"])
     if design == "grid":
         return mg.grid((0, 0, 1, 1), 1 / side).to_numpy()
@@ -47,10 +54,10 @@ def _sites(rng):
     return rng.random((side, 2)).repeat(side, axis=0) + rng.normal(0, 0.04, (side**2, 2))
 
 
-def problem(seed):
+def problem(seed, kind):
     """A model, the method to fit it by, and further rows of its data."""
-    rng, (fitted, truth) = np.random.default_rng(seed), list(KINDS.values())[seed % len(KINDS)]
-    sites, (length, size) = _sites(rng), 10.0 ** rng.integers(-4, 5, 2)
+    rng, (fitted, truth) = np.random.default_rng(seed), KINDS[kind]
+    sites, (length, size) = _sites(rng, seed), 10.0 ** rng.integers(-4, 5, 2)
     sites = np.vstack([sites, rng.random((_HELD_OUT, 2))])
     nugget, reach = rng.choice([0, 0.02, 0.2, 1.0]), np.exp(rng.uniform(np.log(0.1), np.log(2)))
     nugget = max(nugget, 1e-3) if isinstance(fitted, mg.Gaussian) else nugget
@@ -70,9 +77,9 @@ def best_of_many(fit):
     return -found.value.min()
 
 
-def outcome(seed):
+def outcome(seed, kind):
     try:
-        model, method, test = problem(seed)
+        model, method, test = problem(seed, kind)
         fit = model.fit(method)
         found = fit.predict(test)
     except Exception:
@@ -80,20 +87,23 @@ def outcome(seed):
         return {"crashed": 1}
     numbers = np.r_[fit.params, fit.coefficients, fit.loglik, found.mean, found.variance]
     if (shortfall := best_of_many(fit) - fit.loglik) > 0.01:
-        print(f"Problem {seed} ends {shortfall:.2f} below its best", flush=True)
+        print(f"Problem {seed}, {kind}, ends {shortfall:.2f} below its best", flush=True)
     covered = test["z"].between(*found.interval()).mean()
     flags = {"crashed": 0, "NaN": not np.isfinite(numbers).all(), "missed": shortfall > 0.01}
-    return flags | {f"coverage, {model._problem.size} sites": covered}
+    size = model._problem.size
+    return flags | {f"coverage, {size if size < 100 else 'over 100'} sites": covered}
 
 
-def main(count):
+def main(count=1050, first=4100):
     warnings.simplefilter("ignore", mg.MbgeoWarning)
     kinds = np.resize(list(KINDS), count)
-    rows = pd.DataFrame(map(outcome, tracked(range(count), "Problems"))).astype(float)
+    rows = pd.DataFrame(
+        map(outcome, tracked(range(first, first + count), "Problems"), kinds)
+    ).astype(float)
     both = pd.concat([rows.assign(kind=kinds), rows.assign(kind="all")]).groupby("kind", sort=False)
     totals = both[["crashed", "NaN", "missed"]].sum().astype(int).assign(problems=both.size())
     print(totals.join(both.mean().filter(like="coverage").round(3)).to_string())
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1002)
+    main(*map(int, sys.argv[1:]))

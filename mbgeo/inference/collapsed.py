@@ -83,9 +83,8 @@ class Collapsed:
 
     def unpack(self, digest: Array) -> tuple[Array, Array]:
         rank = self.response.rank
-        return digest[..., 2 : 2 + rank], digest[..., 2 + rank :].reshape(
-            *digest.shape[:-1], rank, rank
-        )
+        estimate, root = digest[..., 2 : 2 + rank], digest[..., 2 + rank :]
+        return estimate, root.reshape(*digest.shape[:-1], rank, rank)
 
     def _prior_misfit(self, coefficients: Array, root: Array) -> tuple[Array, Array]:
         """How far coefficients are from their priors, and that misfit's covariance."""

@@ -73,7 +73,8 @@ def _search_inside(likelihood: Likelihood, space: Space, replicated: bool) -> Op
     thorough = Effort(candidates=16 * dimension, descents=1 + dimension)
     if search.has_several_peaks(space):
         best = search.explore(likelihood, space, thorough, everyone, None)
-        return search.sweep_ranges(likelihood, space, best, np.inf)
+        best = search.sweep_ranges(likelihood, space, best, np.inf)
+        return search.swap_terms(likelihood, space, best)
     quick = Effort(candidates=(60 if replicated else 1) * dimension, descents=1)
     best = search.explore(likelihood, space, quick, everyone, None)
     if (doubtful := search.is_doubtful(space, best)).any():

@@ -142,11 +142,13 @@ class Driver:
 
 
 def sample(
-    target: Target, dimension: int, run: Run, rng: np.random.Generator, *, threaded: bool
+    target: Target, dimension: int, run: Run, rng: np.random.Generator, *, threaded: bool, thin: int
 ) -> tuple[Floats, dict[str, Array]]:
-    """Draws as ``(chains, draws, dimension)``, and the sampler's statistics."""
-    length = run.warmup + run.draws
+    """Every ``thin``-th state, as ``(chains, draws, dimension)``, and the sampler's statistics."""
+    length = run.warmup + thin * run.draws
     with progress("NUTS", run.chains * length) as tick:
         driver, states = Driver(run, threaded, tick), begin(dimension, run, rng)
         records = driver.proceed(partial(_advance, target), states, length)[1]
-    return split_statistics(records[:, run.warmup :])
+    by_draw = records[:, run.warmup :].reshape(run.chains, run.draws, thin, -1)
+    draws, statistics = split_statistics(by_draw[:, :, -1])
+    return draws, statistics | {"diverging": split_statistics(by_draw)[1]["diverging"].any(axis=2)}

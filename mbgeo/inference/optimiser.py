@@ -13,6 +13,7 @@ from mbgeo.arrays import Flags, Floats, Ints
 
 _LONGEST_STEP = 2.0  # coordinates are logs, so a step changes a parameter by at most e²
 _LOCAL_STEP = 0.4  # within this, curvature learnt from gradients beats the stand-in
+_UNSEEN_STEP = 0.1  # a longer last step in a log may leave a curved ridge
 _SAME_PEAK = 0.25
 _MOST_EVALUATIONS = 200
 
@@ -81,7 +82,7 @@ def minimise(
                 value[active] - gain > known.value[active] - 0.05
             )
         if (done := arrived | stuck).any():
-            last = arrived & short
+            last = arrived & short & (additive | (np.abs(step) < _UNSEEN_STEP)).all(axis=1)
             point[active[last]] = moved(here[last], step[last])
             value[active[last]] -= gain[last]
             converged[active[done]] = gain[done] < 100 * tolerance

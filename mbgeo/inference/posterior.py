@@ -97,6 +97,7 @@ def sample(
             run,
             rng,
             threaded=collapsed.solver.is_thread_safe,
+            thin=1 if table is None else 2,  # a transition then costs less than a draw's later use
         )
         points = target.unbounded(points)
         values = prior.transform_all(points.reshape(-1, len(space.free)))[0]

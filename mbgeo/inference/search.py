@@ -1,5 +1,6 @@
 """The global search: where to start the optimiser, and when one start is not enough."""
 
+from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -132,6 +133,32 @@ def _on_limits(space: Space, values: Floats) -> Floats:
 
 def free_shapes(space: Space) -> list[int]:
     return [k for k, slot in enumerate(space.slots) if slot.field == "smoothness"]
+
+
+def swap_terms(objective: Objective, space: Space, best: Optimum) -> Optimum:
+    """Let each pair of nested terms trade scales, since either may be the one that lies within."""
+    values, slots, starts = space.values(best.point), space.process.slots, []
+
+    def sills(length: int) -> list[int]:
+        fields, term = ("variance", "correlation"), slots[length].term
+        return [i for i in space.free if slots[i].term == term and slots[i].field in fields]
+
+    for first, second in combinations((i for i in space.free if i in space.reaches), 2):
+        one, other = sills(first), sills(second)
+        if slots[first].stratum == slots[second].stratum and len(one) == len(other):
+            starts.append(swapped := values.copy())
+            swapped[:, one + other] = values[:, other + one]
+            stretch = space.reaches[second] / space.reaches[first]
+            swapped[:, [first, second]] = values[:, [second, first]] * [stretch, 1 / stretch]
+            starts.append(finer := swapped.copy())  # the inner one may be hardly more than a nugget
+            first_within = swapped[:, [first]] < stretch * swapped[:, [second]]
+            for length, within in ((first, first_within), (second, ~first_within)):
+                finer[:, [length, *sills(length)]] /= np.where(within, 4, 1)
+    if not starts:
+        return best
+    owners = np.tile(np.arange(len(values)), len(starts))
+    found = descend(objective, space, space.point(np.concatenate(starts)), owners, best)
+    return _best(found, owners, best)
 
 
 def sweep_ranges(objective: Objective, space: Space, best: Optimum, reach: float) -> Optimum:

@@ -70,9 +70,8 @@ class Mixture:
             return (working - self.centres) / deviations, -np.log(deviations)
         latent = boxcox.forward(working, self.exponents, self.log_pivot)
         with np.errstate(over="ignore"):
-            return (latent - self.centres) / deviations, self.exponents * working - np.log(
-                deviations
-            )
+            scores = (latent - self.centres) / deviations
+        return scores, self.exponents * working - np.log(deviations)
 
     def exceedance(self, threshold: Array) -> Floats:
         above = self._average(ndtr(-self._scores(self._working(threshold))[0]))

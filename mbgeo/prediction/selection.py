@@ -115,9 +115,8 @@ def _thinned(effects: Floats, wanted: float) -> tuple[Ints, Floats, float]:
     lengths, unused = np.linalg.norm(effects, axis=1) + 1e-12, np.ones(len(effects), dtype=bool)
     error, goal = np.zeros(effects.shape[1]), np.r_[np.zeros(effects.shape[1]), 100.0]
     for count in range(1, len(effects) + 1):
-        unused[np.where(unused, effects @ error / lengths + 1e-9 * lengths, np.inf).argmin()] = (
-            False
-        )
+        alignment = effects @ error / lengths + 1e-9 * lengths
+        unused[np.where(unused, alignment, np.inf).argmin()] = False
         kept = np.flatnonzero(~unused)
         weights = nnls(
             np.vstack([effects[kept].T, np.full(count, 100.0)]), goal, maxiter=50 * count

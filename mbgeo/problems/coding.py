@@ -147,9 +147,9 @@ class Evidence:
             lower = 0 if least > 0 else min(lower, np.r_[cuts[0], below].min() - room)
         if cuts[-1] >= upper or len(above):
             upper = max(upper, np.r_[cuts[-1], above].max() + room)
-        return lower, 1 if isinstance(self.belief, soft.Binomial) and cuts[
-            -1
-        ] < 1 < upper else upper
+        if isinstance(self.belief, soft.Binomial) and cuts[-1] < 1 < upper:
+            upper = 1
+        return lower, upper
 
     def spread_to(self, lower: float, upper: float) -> Floats:
         """A value for each row. Censored ones lie evenly between their limit and a tail's end."""

@@ -225,12 +225,9 @@ class Problem:
         groups = tuple(rows.extras[GROUPS].T) if GROUPS in rows.extras else None
         labels = {"sample": rows.extras.get(SAMPLE), "groups": groups}
         if (support := rows.support) is not None:
-            nodes = (rows.coordinates[:, None] + support[..., :-1]).reshape(
-                -1, support.shape[2] - 1
-            )
-            nodes = self.dataset.coordinates.embed(nodes).reshape(
-                *support.shape[:2], points.shape[1]
-            )
+            given = rows.coordinates[:, None] + support[..., :-1]
+            embedded = self.dataset.coordinates.embed(given.reshape(-1, given.shape[2]))
+            nodes = embedded.reshape(*support.shape[:2], points.shape[1])
             labels["support"] = np.dstack([nodes - points[:, None], support[..., -1]])
         return Locations.of(points - self._origin, rows.stratum, **labels)
 
@@ -315,9 +312,9 @@ class Problem:
     def _residual_variance(self) -> Floats:
         """By stratum, and 0 where what is left is only rounding."""
         response, strata = self.response, len(self.process.strata)
-        sizes = np.abs(response.offset) + np.abs(response.observed[:, 0]) * (
-            not response.transformed
-        )
+        sizes = np.abs(response.offset)
+        if not response.transformed:
+            sizes = sizes + np.abs(response.observed[:, 0])
         size = np.zeros(strata)
         np.maximum.at(size, self.stratum, sizes[: response.count])
         squares = np.bincount(self.stratum, (self.residuals**2).mean(axis=1), strata)

@@ -208,10 +208,8 @@ class GeneralisedResult(LatentResult):
         problem = self._problem
         if not problem.family.has_dispersion:
             return 0.0
-        rows = np.bincount(problem.unit)
-        return polygamma(1, np.quantile(rows, np.arange(0.05, 1, 0.1)) / sets[:, -1:]).mean(1)[
-            :, None
-        ]
+        rows = np.quantile(np.bincount(problem.unit), np.arange(0.05, 1, 0.1))
+        return polygamma(1, rows / sets[:, -1:]).mean(axis=1, keepdims=True)
 
     def _facts(self) -> dict[str, str]:
         facts, problem = super()._facts(), self._problem

@@ -67,11 +67,9 @@ class LikelihoodFit(Fit):
         problem, rank = self._problem, self._problem.response.rank * self._restricted
         response, rows = problem.response, problem.dataset.rows
         squares = response.residuals(self._values)[:, 0] ** 2
-        stratum = np.zeros(len(squares), dtype=int) if rows.stratum is None else rows.stratum
-        count = len(squares) - rank
-        nuggets = np.bincount(stratum, squares * len(squares) / count - rows.noise) / np.bincount(
-            stratum
-        )
+        stratum, count = problem.stratum, len(squares) - rank
+        unexplained = squares * len(squares) / count - rows.noise
+        nuggets = np.bincount(stratum, unexplained) / np.bincount(stratum)
         variance = np.maximum(nuggets[stratum], 1e-12 * squares.mean()) + rows.noise
         logdet = np.log(variance).mean() * count + 2 * response.log_volume * self._restricted
         independent = gaussian_log_density(logdet, (squares / variance).sum(), count)
@@ -128,13 +126,8 @@ class LikelihoodFit(Fit):
             with self._solver.threads():
                 errors[free] = np.sqrt(self._peak.covariance().diagonal())
             for index in self._problem.space.endless_ranges(self._values):
-                term = self._problem.process.slots[index].term
-                errors[
-                    [
-                        slot.term == term and slot.role.is_variance
-                        for slot in self._problem.process.slots
-                    ]
-                ] = np.nan
+                slots = self._problem.process.slots
+                errors[[s.term == slots[index].term and s.role.is_variance for s in slots]] = np.nan
         return self._series(errors)
 
     def _index(self, name: str) -> int:

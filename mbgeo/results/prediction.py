@@ -60,9 +60,9 @@ class Prediction:
     @cached_property
     def mean(self) -> Floats:
         """After a back-transform, this raises where the mean depends on the extreme tails."""
-        return (self._gather(lambda part: part.mean()) if self._moments is None else self._moments)[
-            0
-        ]
+        if self._moments is None:
+            return self._gather(lambda part: part.mean())[0]
+        return self._moments[0]
 
     @cached_property
     def variance(self) -> Floats:

@@ -49,9 +49,8 @@ class Validation(Reported):
         order, scored = np.argsort(positions, kind="stable"), [part[1] for part in parts]
         columns = {key: np.concatenate([part[key] for part in scored])[order] for key in scored[0]}
         if len(parts) > 1:
-            columns["fold"] = np.repeat(np.arange(len(parts)), [len(part[0]) for part in parts])[
-                order
-            ]
+            sizes = [len(part[0]) for part in parts]
+            columns["fold"] = np.repeat(np.arange(len(parts)), sizes)[order]
         table = pd.DataFrame(columns, index=rows.index[rows.kept][positions[order]])
         missed = np.isnan(columns.get("lower", columns["predicted"]))
         if missed.all():

@@ -180,13 +180,9 @@ class Dense(Solver):
 
         def interpolate(targets: Locations, support: Floats | None) -> Interpolation:
             fitted, variance = np.empty((targets.size, columns.shape[1])), np.empty(targets.size)
-            length = (
-                AREAS_AT_ONCE
-                if targets.support is not None
-                else height
-                if targets.size > 256
-                else 256
-            )
+            length = height if targets.size > 256 else 256
+            if targets.support is not None:
+                length = AREAS_AT_ONCE
 
             def fill(rows: slice) -> None:
                 part = targets.take(rows)

@@ -18,7 +18,7 @@ from mbgeo.kernels.locations import Locations
 from mbgeo.parallel import collect
 from mbgeo.solvers.base import Interpolation, Solver
 from mbgeo.solvers.local import SearchSpace, batch_size, condition
-from mbgeo.solvers.ordering import best_distinct, quick_tree
+from mbgeo.solvers.ordering import best_distinct, query, quick_tree
 
 _THINNING = 4
 _MARGIN = 1.4  # a cell's nearest sites must reach this many times as far as its corners
@@ -83,7 +83,7 @@ class MultiscaleInterpolator:
             centre[:, :dimension] = tree.mins[:dimension] + (np.floor(unit[member]) + 0.5) * width
             if self._globe:  # off the surface, a centre would seem to lie in a gap
                 centre[:, :3] *= self._globe / np.linalg.norm(centre[:, :3], axis=1)[:, None]
-            farthest = tree.query(centre, [self._nearest + 1], workers=-1)[0][:, 0]
+            farthest = query(tree, centre, [self._nearest + 1])[0][:, 0]
             done = (farthest >= _MARGIN * width * np.sqrt(dimension) / 2) | (depth == _DEEPEST)
             arrived = done[cell]
             final[waiting[arrived]] = (settled + np.cumsum(done) - 1)[cell[arrived]]
@@ -101,9 +101,8 @@ class MultiscaleInterpolator:
     def _sizes(self, centres: Floats, cell: Ints, targets: Locations) -> Ints:
         """For each cell, how many of the nearest sites it needs, and how many in all."""
         tree, nearest = self._trees[0], np.full(len(centres), self._nearest)
-        closest, close, farthest = tree.query(
-            centres, [1, self._nearest // 4 + 1, self._nearest], workers=-1
-        )[0].T
+        ranks = [1, self._nearest // 4 + 1, self._nearest]
+        closest, close, farthest = query(tree, centres, ranks)[0].T
         if targets.support is not None:  # an area needs every site under it and around it
             radius = np.zeros(len(centres))
             np.maximum.at(radius, cell, self._radii(targets))
@@ -138,13 +137,13 @@ class MultiscaleInterpolator:
         counts = [max(nearest, each)] + [each] * (len(self._trees) - 1)
         candidates, ranks = [], []
         for scale, (tree, count) in enumerate(zip(self._trees, counts, strict=True)):
-            near = tree.query(centres, count, workers=-1)[1].reshape(len(centres), -1)
+            near = query(tree, centres, count)[1].reshape(len(centres), -1)
             candidates.append(np.where(near < tree.n, near, -1))
             ranks.append((np.arange(count) + 1) * (np.arange(count) >= nearest * (scale == 0)))
         # A rare variable's nearest sites may lie beyond those of all the others.
         for positions, tree in self._variables:
             count = min(max((wanted - nearest) // (2 * len(self._variables)), 1), tree.n)
-            near = tree.query(centres, nearest // len(self._variables) + count, workers=-1)[1]
+            near = query(tree, centres, nearest // len(self._variables) + count)[1]
             near = near.reshape(len(centres), -1)
             candidates.append(np.append(positions, -1)[near])
             ranks.append(np.maximum(np.arange(near.shape[1]) + count - near.shape[1], 0) // 4)
@@ -191,7 +190,6 @@ def _groups(targets: Ints, cell: Ints) -> tuple[Ints, Ints]:
     size = min((16, 48, 256), key=lambda size: np.ceil(counts / size).sum() * (size + 60))
     rows = -(-counts // size)
     owner = np.repeat(np.arange(len(cells)), rows)
-    within = (np.arange(len(owner)) - (np.cumsum(rows) - rows)[owner])[:, None] * size + np.arange(
-        size
-    )
+    row_in_cell = np.arange(len(owner)) - (np.cumsum(rows) - rows)[owner]
+    within = row_in_cell[:, None] * size + np.arange(size)
     return targets[starts[owner, None] + np.minimum(within, counts[owner, None] - 1)], cells[owner]

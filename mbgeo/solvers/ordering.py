@@ -1,11 +1,13 @@
 """The order of the sites in Vecchia's approximation, and what each block is conditioned on."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from mbgeo.arrays import Floats, Ints, chunks
+from mbgeo.parallel import CORES, in_threads
 
 _CODE_BITS = 60
 # Each level has this many times the sites of the one before. Blocks are then compact against the
@@ -15,6 +17,15 @@ _GROWTH = 4
 
 def quick_tree(points: Floats) -> KDTree:
     return KDTree(points, leafsize=24, balanced_tree=False, compact_nodes=False)
+
+
+def query(tree: KDTree, points: Floats, k: int | list[int]) -> tuple[Floats, Ints]:
+    """``tree.query`` on all cores. SciPy's own ``workers`` crash the process at Ctrl-C."""
+    found = np.prod(points.shape[:-1]) * np.max(k)
+    parts = np.array_split(points, 1 if found < 10_000 else CORES * (1 + found // 1_000_000))
+    answers = in_threads(partial(tree.query, k=k), parts, "Neighbours")
+    distances, positions = zip(*answers, strict=True)
+    return np.concatenate(distances), np.concatenate(positions)
 
 
 def _interleaved(points: Floats) -> tuple[Ints, Floats]:
@@ -118,7 +129,7 @@ def _earlier(tree: KDTree, members: Ints, wanted: int) -> Ints:
         block, parts = np.where(members[short] < 0, first[short], members[short]), []
         # Every member finds its very nearest. Further out they overlap, so a few look for all.
         for seekers, count in ((block, max(reach // 16, 3)), (block[:, 1::4], reach)):
-            near = tree.query(tree.data[seekers], min(count, tree.n), workers=-1)[1]
+            near = query(tree, tree.data[seekers], min(count, tree.n))[1]
             earlier = near < first[short, None]
             ranks = earlier.cumsum(axis=2, dtype=np.int32)
             parts.append(

@@ -14,7 +14,7 @@ from mbgeo.arrays import Array, Floats, Ints, chunks, pad
 from mbgeo.parallel import collect
 from mbgeo.solvers import batched, linalg
 from mbgeo.solvers.base import Solver
-from mbgeo.solvers.ordering import best_distinct, grouped, quick_tree
+from mbgeo.solvers.ordering import best_distinct, grouped, query, quick_tree
 
 _OWN_NEAREST = 8
 
@@ -26,8 +26,8 @@ def surrounding_blocks(points: Floats, members: int, neighbours: int) -> Ints:
     blocks = []
     for part in np.array_split(groups.reshape(-1, members), len(groups) // 100_000 + 1):
         filled = points[np.where(part < 0, part[:, :1], part)]
-        own = tree.query(filled, _OWN_NEAREST, workers=-1)[1].reshape(len(part), -1)
-        central = tree.query(filled.mean(axis=1), width, workers=-1)[1]
+        own = query(tree, filled, _OWN_NEAREST)[1].reshape(len(part), -1)
+        central = query(tree, filled.mean(axis=1), width)[1]
         candidates = np.hstack([own, central])
         outside = (candidates < tree.n) & ~(candidates[..., None] == part[:, None]).any(axis=2)
         ranks = np.r_[np.tile(np.arange(_OWN_NEAREST), members), _OWN_NEAREST + np.arange(width)]

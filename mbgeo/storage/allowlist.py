@@ -13,20 +13,8 @@ from mbgeo.errors import MbgeoError
 
 _FUNCTIONS = {
     *("log", "log2", "log10", "log1p", "exp", "exp2", "exp10", "sqrt", "abs", "sin", "cos"),
-    *(
-        "C",
-        "I",
-        "factor",
-        "offset",
-        "center",
-        "scale",
-        "standardize",
-        "poly",
-        "bs",
-        "cr",
-        "cc",
-        "cs",
-    ),
+    *("C", "I", "factor", "offset", "center", "scale", "standardize"),
+    *("poly", "bs", "cr", "cc", "cs"),
     *("Treatment", "Sum", "Helmert", "Diff", "Poly"),
 }
 _MEMBERS = {

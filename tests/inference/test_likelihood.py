@@ -169,11 +169,21 @@ def test_the_spherical_optimum_beats_a_fine_grid_of_ranges(meuse):
     assert fit(None) > profile.max() - 1e-6
 
 
-@pytest.mark.parametrize("seed", [0, 4, 5, 6, 10, 12, 92, 155])
-def test_the_default_search_matches_many_starts(seed):
-    model, method, _ = sweep.problem(seed)
-    fit = model.fit(method)
-    assert fit.loglik > sweep.best_of_many(fit) - 0.01
+@pytest.mark.parametrize(
+    ("kind", "seeds"),
+    [
+        ("exponential", [0, 6, 12]),
+        ("nested", [2216]),
+        ("spherical", [4, 10, 2795]),
+        ("anisotropic", [5, 155]),
+        ("Matérn, free", [92]),
+    ],
+)
+def test_the_default_search_matches_many_starts(kind, seeds):
+    for seed in seeds:
+        model, method, _ = sweep.problem(seed, kind)
+        fit = model.fit(method)
+        assert fit.loglik > sweep.best_of_many(fit) - 0.01
 
 
 def test_an_ellipse_stays_wide_enough_to_hold_some_sites_unless_the_user_says_otherwise():
