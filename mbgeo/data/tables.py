@@ -2,6 +2,7 @@
 
 import numbers
 import re
+import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -145,8 +146,20 @@ def levels_of(values: pd.Series) -> list[Any]:
         found = present.cat.remove_unused_categories().cat.categories.tolist()
     else:
         found = sorted(present.unique().tolist(), key=lambda level: (isinstance(level, str), level))
+        _require_one_spelling(values.name, [level for level in found if isinstance(level, str)])
     whole = [int(v) if isinstance(v, float) and v.is_integer() else v for v in found]
     return list({level_name(level): level for level in whole}.values())
+
+
+def _require_one_spelling(name: Hashable, levels: list[str]) -> None:
+    spellings: dict[str, str] = {}
+    for level in levels:
+        plain = unicodedata.normalize("NFKC", level).casefold().strip().rstrip(".")
+        if (other := spellings.setdefault(plain, level)) != level:
+            raise DataError(
+                f"Column {name!r} has {other!a} and {level!a}, which look like one level spelt in "
+                "two ways. Recode one, or keep both with .astype('category')."
+            )
 
 
 def level_codes(values: pd.Series, levels: Sequence[Any], *, extend: bool = False) -> Ints:

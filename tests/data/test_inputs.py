@@ -442,3 +442,12 @@ def test_import_is_light_and_refuses_32_bit_floats():
         text=True,
     )
     assert "needs 64-bit floats" in done.stderr
+
+
+@pytest.mark.parametrize("slip", ["Tön", " tön", "tön.", "to\u0308n"])
+def test_a_level_spelt_in_two_ways_is_refused_unless_it_is_declared(meuse, slip):
+    table = meuse.assign(kind=[slip, *np.resize(["tön", "sand"], 154)])
+    with pytest.raises(DataError, match="spelt in two ways"):
+        mg.Model("zinc ~ kind", table)
+    declared = mg.Model("zinc ~ kind", table.astype({"kind": "category"}), **SPHERICAL)
+    assert len(declared.fit().coefficients) == 3
