@@ -122,7 +122,9 @@ def posterior_map() -> tuple[bool, list[str]]:
     def seconds(result) -> float:
         return np.median(timeit.repeat(lambda: result.predict(grid).variance, number=1, repeat=9))
 
-    ours, plug_in = seconds(model.sample(seed=1)), seconds(model.fit())
+    # Some seeds need a larger pool of draws than others.
+    ours = np.mean([seconds(model.sample(seed=seed)) for seed in range(10)])
+    plug_in = seconds(model.fit())
     return _against_own("Posterior-predictive map, meuse", ours, "plug-in map", plug_in, 50)
 
 

@@ -127,3 +127,53 @@ def indicators(data, targets, **neighbourhood):
 
 def indicators_local(data, targets):
     return indicators(data, targets, neighbors=30, trend="local")
+
+
+def ml_spherical(data, targets):
+    return _estimates(mg.Model("z ~ a", data, kernel=mg.Spherical()).fit("ml"))
+
+
+def ml_anisotropic(data, targets):
+    kernel = mg.Exponential(anisotropy=mg.Anisotropy())
+    return _estimates(mg.Model("z ~ a", data, kernel=kernel).fit("ml"))
+
+
+def ml_boxcox(data, targets):
+    return _estimates(mg.Model("exp(z) ~ a", data, transform="boxcox").fit("ml"))
+
+
+def classical(data, targets):
+    return mg.variogram("z ~ 1", data).fit(mg.Spherical()).params.to_numpy()
+
+
+def directions(data, targets):
+    found = mg.variogram("z ~ a", data, directions=[0, 45, 90, 135])
+    return found.to_frame()["gamma"].to_numpy()
+
+
+def envelope(data, targets):
+    table = mg.variogram("z ~ 1", data).envelope(replicates=99, seed=0).to_frame()
+    return (table["lower"] + table["upper"]).to_numpy() / 2
+
+
+def idw(data, targets):
+    return mg.idw("z ~ 1", data).predict(targets).mean
+
+
+def blocks(data, targets):
+    prediction = _known(data).predict(targets, block=0.02, block_points=4)
+    return np.r_[prediction.mean, prediction.variance]
+
+
+def conditional(data, targets):
+    draws = np.asarray(_known(data).simulate(targets, draws=100, seed=0))
+    return [draws.var(axis=0, ddof=1).mean()]
+
+
+def unconditional(data, targets):
+    cells = mg.grid((0, 0, 1, 1), 1 / 300)
+    draws = np.asarray(mg.simulate(mg.Exponential(**TRUTH), cells, draws=10, seed=0))
+    return [np.mean(np.diff(draws.reshape(10, 300, 300)) ** 2)]
+
+
+vecchia_poisson = poisson

@@ -6,13 +6,21 @@ points <- function(table) cbind(table$x, table$y)
 extent <- function(table) sqrt(diff(range(table$x))^2 + diff(range(table$y))^2)
 known <- function() vgm(1, "Exp", 0.1, 0.1)
 
-geor_fit <- function(data, free_smoothness) {
-  fit <- likfit(
-    coords = points(data), data = data$z, trend = trend.spatial(~a, data), messages = FALSE,
-    ini.cov.pars = c(var(data$z) / 2, extent(data) / 15), nugget = var(data$z) / 10,
-    cov.model = if (free_smoothness) "matern" else "exponential", fix.kappa = !free_smoothness
+geor_likfit <- function(data, z = data$z, ...) {
+  likfit(
+    coords = points(data), data = z, trend = trend.spatial(~a, data), messages = FALSE,
+    ini.cov.pars = c(var(data$z) / 2, extent(data) / 15), nugget = var(data$z) / 10, ...
   )
+}
+
+geor_fit <- function(data, ..., free_smoothness = FALSE) {
+  fit <- geor_likfit(data, fix.kappa = !free_smoothness, ...)
   c(fit$loglik, fit$sigmasq, fit$phi, if (free_smoothness) fit$kappa, fit$tausq)
+}
+
+spmodel_fit <- function(data, family, ...) {
+  fit <- splm(z ~ a, data, family, xcoord = x, ycoord = y, estmethod = "ml", ...)
+  c(logLik(fit), coef(fit, type = "spcov")[c("de", "range", "ie")])
 }
 
 gpgp_fit <- function(data, design, family) {
@@ -62,11 +70,52 @@ tasks <- list(
     kept <- fit$p.beta.theta.samples[-(1:1000), ]
     c(kept[, "sigma.sq"], 1 / kept[, "phi"], kept[, 1])
   },
-  geoR_ml = function(data, targets) geor_fit(data, FALSE),
-  geoR_ml_matern = function(data, targets) geor_fit(data, TRUE),
-  spmodel_ml = function(data, targets) {
-    fit <- splm(z ~ a, data, "exponential", xcoord = x, ycoord = y, estmethod = "ml")
-    c(logLik(fit), coef(fit, type = "spcov")[c("de", "range", "ie")])
+  geoR_ml = function(data, targets) geor_fit(data, cov.model = "exponential"),
+  geoR_ml_matern = function(data, targets) geor_fit(data, cov.model = "matern", free_smoothness = TRUE),
+  geoR_ml_anisotropic = function(data, targets) geor_fit(data, fix.psiA = FALSE, fix.psiR = FALSE),
+  geoR_ml_boxcox = function(data, targets) geor_fit(data, exp(data$z), lambda = 0, fix.lambda = FALSE),
+  geoR_envelope = function(data, targets) {
+    sites <- as.geodata(data[c("x", "y", "z")])
+    binned <- variog(sites, breaks = seq(0, extent(data) / 3, length = 16), messages = FALSE)
+    with(variog.mc.env(sites, obj.variog = binned, messages = FALSE), (v.lower + v.upper) / 2)
+  },
+  geoR_conditional = function(data, targets) {
+    model <- krige.control(
+      trend.d = trend.spatial(~a, data), trend.l = trend.spatial(~a, targets),
+      cov.model = "exponential", cov.pars = c(1, 0.1), nugget = 0.1
+    )
+    found <- krige.conv(
+      coords = points(data), data = data$z, locations = points(targets), krige = model,
+      output = output.control(n.predictive = 100, messages = FALSE)
+    )
+    mean(apply(found$simulations, 1, var))
+  },
+  spmodel_ml = function(data, targets) spmodel_fit(data, "exponential"),
+  spmodel_ml_spherical = function(data, targets) spmodel_fit(data, "spherical"),
+  spmodel_ml_anisotropic = function(data, targets) spmodel_fit(data, "exponential", anisotropy = TRUE),
+  gstat_classical = function(data, targets) {
+    binned <- variogram(z ~ 1, ~ x + y, data, cutoff = extent(data) / 3)
+    with(fit.variogram(binned, vgm(NA, "Sph", NA, NA)), c(psill[2], range[2], psill[1]))
+  },
+  gstat_directions = function(data, targets) {
+    variogram(z ~ a, ~ x + y, data, cutoff = extent(data) / 3, alpha = 45 * 0:3)$gamma
+  },
+  gstat_idw = function(data, targets) idw(z ~ 1, ~ x + y, data, targets, debug.level = 0)$var1.pred,
+  gstat_blocks = function(data, targets) {
+    nodes <- expand.grid(x = (1:4 - 2.5) * 0.005, y = (1:4 - 2.5) * 0.005)
+    found <- krige(z ~ a, ~ x + y, data, targets, known(), block = nodes, debug.level = 0)
+    c(found$var1.pred, found$var1.var)
+  },
+  gstat_conditional = function(data, targets) {
+    found <- krige(z ~ a, ~ x + y, data, targets, known(), nsim = 100, nmax = 30, debug.level = 0)
+    mean(apply(found[-(1:2)], 1, var))
+  },
+  GpGp_unconditional = function(data, targets) {
+    cells <- as.matrix(expand.grid(1:300, 1:300) - 0.5) / 300
+    shuffled <- order_maxmin(cells)
+    near <- find_ordered_nn(cells[shuffled, ], 30)
+    root <- vecchia_Linv(c(1, 0.1, 0), "exponential_isotropic", cells[shuffled, ], near)
+    mean(replicate(10, diff(matrix(fast_Gp_sim_Linv(root, near)[order(shuffled)], 300))^2))
   },
   GpGp_vecchia = function(data, targets) gpgp_estimates(data, "exponential_isotropic"),
   GpGp_vecchia_matern = function(data, targets) gpgp_estimates(data, "matern_isotropic"),

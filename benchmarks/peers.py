@@ -72,14 +72,16 @@ def gpboost_krige_local(data, targets):
     return np.r_[found["mu"] + 1, found["var"]]
 
 
-def _gpboost_laplace(data, z, covariates, likelihood, **offset):
+def _gpboost_laplace(data, z, covariates, likelihood, offset=None, **options):
     import gpboost
 
     model = gpboost.GPModel(
-        gp_coords=_points(data), cov_function="exponential", likelihood=likelihood
+        gp_coords=_points(data), cov_function="exponential", likelihood=likelihood, **options
     )
-    model.fit(y=z.to_numpy(float), X=np.column_stack([np.ones(len(data)), *covariates]), **offset)
-    return [-model.get_current_neg_log_likelihood(), *np.ravel(model.get_cov_pars())]
+    model.fit(
+        y=z.to_numpy(float), X=np.column_stack([np.ones(len(data)), *covariates]), offset=offset
+    )
+    return [-model.get_current_neg_log_likelihood(), *np.ravel(model.get_cov_pars()), 0]
 
 
 def gpboost_gambia(data, targets):
@@ -94,6 +96,11 @@ def gpboost_rongelap(data, targets):
 
 def gpboost_poisson(data, targets):
     return _gpboost_laplace(data, data["z"], [data["a"]], "poisson")
+
+
+def gpboost_vecchia_poisson(data, targets):
+    options = {"gp_approx": "vecchia", "num_neighbors": 30}
+    return _gpboost_laplace(data, data["z"], [data["a"]], "poisson", **options)
 
 
 def numpyro_count_posterior(data, targets):
@@ -140,3 +147,11 @@ def gstools_variogram(data, targets):
     residuals = data["z"] - np.polyval(np.polyfit(data["a"], data["z"], 1), data["a"])
     edges = np.linspace(0, np.linalg.norm(np.ptp(_points(data), axis=0)) / 3, 16)
     return gstools.vario_estimate(_points(data).T, residuals, edges)[1]
+
+
+def gstools_unconditional(data, targets):
+    import gstools
+
+    field = gstools.SRF(gstools.Exponential(2, TRUTH["variance"], TRUTH["range"]))
+    axis = (np.arange(300) + 0.5) / 300
+    return [np.mean([np.diff(field.structured((axis, axis), seed=k)) ** 2 for k in range(10)])]

@@ -16,7 +16,7 @@ def no_lower_loglik(ours, theirs, table):
     return ours[0] >= theirs[0] - 1e-3, f"log-likelihood {ours[0] - theirs[0]:+.1g}"
 
 
-def no_lower_by_closer_model(ours, theirs, table):
+def no_lower_by_closer_model(ours, theirs, table, **options):
     """Approximations differ in their log-likelihoods, so a finer one judges both estimates."""
 
     def loglik(variance, length, *rest):
@@ -24,7 +24,7 @@ def no_lower_by_closer_model(ours, theirs, table):
             variance=variance, range=length, smoothness=rest[0] if len(rest) > 1 else 0.5
         )
         finer = mg.Model(
-            "z ~ a", table, kernel=kernel, nugget=rest[-1], approximation=mg.Vecchia(90)
+            "z ~ a", table, kernel=kernel, nugget=rest[-1], approximation=mg.Vecchia(90), **options
         )
         return finer.fit("ml").loglik
 
@@ -37,9 +37,14 @@ def same_numbers(ours, theirs, table):
     return gap < 1e-8, f"largest difference {gap:.0e}"
 
 
-def same_medians(ours, theirs, table):
-    gap = np.abs(np.log(ours / theirs))[:2].max()
-    return gap < 0.1, f"median estimates within {gap:.0%}"
+def similar(what, part=np.s_[:]):
+    """For answers that differ by chance, or by where an optimiser stops."""
+
+    def agree(ours, theirs, table):
+        gap = np.abs(np.log(ours[part] / theirs[part])).max()
+        return gap < 0.1, f"{what} within {gap:.1%}"
+
+    return agree
 
 
 def same_posterior(ours, theirs, table):
@@ -134,7 +139,13 @@ ROWS = {
         **_ESS,
     ),
     "8": Row(
-        "1,000 ML fits at 155 sites", "replicates", _sized(155), ("gpboost",), 3, same_medians, 3
+        "1,000 ML fits at 155 sites",
+        "replicates",
+        _sized(155),
+        ("gpboost",),
+        3,
+        similar("median estimates", np.s_[:2]),
+        3,
     ),
     "9": Row(
         "Empirical variogram, 20,000",
@@ -248,5 +259,86 @@ ROWS = {
         same_probabilities,
         4,
         _HALF,
+    ),
+    "19a": Row(
+        "Spherical ML, 2,000", "ml_spherical", _sized(2000), ("spmodel",), 2, no_lower_loglik, 4
+    ),
+    "19b": Row(
+        "Anisotropic ML, 500",
+        "ml_anisotropic",
+        _sized(500),
+        ("spmodel", "geoR"),
+        2,
+        no_lower_loglik,
+    ),
+    "19c": Row("Box-Cox ML, 500", "ml_boxcox", _sized(500), ("geoR",), 2, no_lower_loglik),
+    "20": Row(
+        "Vecchia Laplace fit, Poisson, 5,000",
+        "vecchia_poisson",
+        partial(data.counts, 5000),
+        ("gpboost",),
+        2,
+        partial(no_lower_by_closer_model, family="poisson"),
+        3,
+    ),
+    "21a": Row(
+        "Variogram and its fit, meuse",
+        "classical",
+        data.meuse,
+        ("gstat",),
+        2,
+        similar("estimates"),
+        20,
+    ),
+    "21b": Row(
+        "Four directions, 10,000", "directions", _sized(10_000), ("gstat",), 2, same_numbers, 4
+    ),
+    "21c": Row(
+        "Envelope of 99 permutations, 2,000",
+        "envelope",
+        _sized(2000),
+        ("geoR",),
+        2,
+        similar("centres"),
+        4,
+    ),
+    "22a": Row(
+        "Inverse distance, 2,000 to 50,000",
+        "idw",
+        _sized(2000),
+        ("gstat",),
+        2,
+        same_numbers,
+        4,
+        _HALF,
+    ),
+    "22b": Row(
+        "Block kriging, 500 to 10,000",
+        "blocks",
+        _sized(500),
+        ("gstat",),
+        2,
+        same_numbers,
+        4,
+        partial(_many, count=10_000),
+    ),
+    "23a": Row(
+        "100 conditional draws, 500 to 1,000",
+        "conditional",
+        _sized(500),
+        ("gstat", "geoR"),
+        2,
+        similar("variances"),
+        4,
+        partial(_many, count=1000),
+    ),
+    "23b": Row(
+        "Ten draws on a grid of 300 × 300",
+        "unconditional",
+        _sized(10),
+        ("gstools", "GpGp"),
+        2,
+        similar("semivariances"),
+        4,
     ),
 }

@@ -20,11 +20,11 @@ from mbgeo.inference.latent import LatentLikelihood
 from mbgeo.inference.posterior import Draws, laplace
 from mbgeo.inference.priors import Prior
 from mbgeo.inference.space import Space
+from mbgeo.inference.student import DEGREES_OF_FREEDOM, Student
 from mbgeo.inference.transport import CensoredTransport, FieldTransport, Transport
 from mbgeo.progress import progress
 
 MAX_SAMPLED = 2000
-_DEGREES_OF_FREEDOM = 5
 _MOST_SHRINKS = 60
 
 
@@ -57,32 +57,27 @@ class _Given(NamedTuple):
 class _Joint:
     transport: Transport
     prior: Prior
-    centre: Array
-    root: Array
+    student: Student
 
     def slice(self, chain: _Chain, key: Array) -> _Chain:
         """Shrink an ellipse through the present parameters until a point on it is dense enough."""
-        here, size = jnp.linalg.solve(self.root, chain.point - self.centre), len(self.centre)
-        count = _DEGREES_OF_FREEDOM + size
-
-        def log_reference(point: Array) -> Array:
-            return -count / 2 * jnp.log1p(point @ point / _DEGREES_OF_FREEDOM)
-
+        student, size = self.student, len(chain.point)
+        here, count = student.standardised(chain.point), DEGREES_OF_FREEDOM + size
         uniforms = jax.random.uniform(key, (2 + count + size + _MOST_SHRINKS,), minval=1e-300)
         normals = jax.scipy.special.ndtri(uniforms[2 : 2 + count + size])
-        spread = (_DEGREES_OF_FREEDOM + here @ here) / (normals[size:] @ normals[size:])
+        spread = (DEGREES_OF_FREEDOM + here @ here) / (normals[size:] @ normals[size:])
         other, state = jnp.sqrt(spread) * normals[:size], chain.normals
-        least = chain.log_density - state.potential_energy - log_reference(here)
+        least = chain.log_density - state.potential_energy - student.log_kernel(here)
         least += jnp.log(uniforms[0])
 
         def attempt(carry: Any) -> Any:
             tries, _, lower, upper, angle, _ = carry
             there = here * jnp.cos(angle) + other * jnp.sin(angle)
-            point = self.centre + self.root @ there
+            point = student.placed(there)
             values, log_prior = self.prior.transform(point)
             density, factors = self.transport.prepare(values)
             weight = _Given(self.transport, factors).log_density(state.z)
-            found = log_prior + density + weight - log_reference(there) > least
+            found = log_prior + density + weight - student.log_kernel(there) > least
             lower, upper = jnp.where(angle < 0, angle, lower), jnp.where(angle < 0, upper, angle)
             angle = (lower + (upper - lower) * uniforms[-1 - tries]) * (tries < _MOST_SHRINKS - 2)
             moved = _Chain(state, point, values, log_prior + density, factors)
@@ -126,7 +121,7 @@ def sample(
         centre, root = laplace(likelihood.profiling(False), prior, prior.start(space.unit))
         near = prior.transform_all(centre[None])[0][0]
     kind: Any = FieldTransport if likelihood.process.site_effect else CensoredTransport
-    joint = _Joint(transport := kind.of(likelihood, near), prior, centre, root)
+    joint = _Joint(transport := kind.of(likelihood, near), prior, Student(centre, root))
     shapes = jax.eval_shape(kind.prepare, transport, near)[1]
     blank = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
     # A start has no density, so the first slice leaves it at once.
@@ -139,16 +134,9 @@ def sample(
         driver = nuts.Driver(run, threaded, tick)
         chains, records = driver.proceed(partial(_advance, joint), chains, run.warmup)
         if size:
-            joint = _refitted(joint, records[:, run.warmup // 5 :, :size].reshape(-1, size))
+            settled = records[:, run.warmup // 5 :, :size].reshape(-1, size)
+            joint = replace(joint, student=joint.student.towards(settled))
         records = driver.proceed(partial(_advance, joint), chains, run.draws)[1]
     records, statistics = nuts.split_statistics(records)
     points, values, latent = np.split(records, [size, size + len(near)], axis=-1)
     return Draws(points, values, np.empty(0), statistics, None, latent)
-
-
-def _refitted(joint: _Joint, points: Floats) -> _Joint:
-    """With the Student t moved from the mode towards the draws of the warm-up."""
-    share = len(points) / (len(points) + 20 * points.shape[1])
-    covariance = share * np.cov(points.T) + (1 - share) * joint.root @ joint.root.T
-    centre = share * points.mean(axis=0) + (1 - share) * joint.centre
-    return replace(joint, centre=centre, root=np.linalg.cholesky(0.85 * covariance))

@@ -142,13 +142,11 @@ class Driver:
 
 
 def sample(
-    target: Target, dimension: int, run: Run, rng: np.random.Generator, *, threaded: bool, thin: int
+    target: Target, dimension: int, run: Run, rng: np.random.Generator, *, threaded: bool
 ) -> tuple[Floats, dict[str, Array]]:
-    """Every ``thin``-th state, as ``(chains, draws, dimension)``, and the sampler's statistics."""
-    length = run.warmup + thin * run.draws
+    """The states after the warm-up, as ``(chains, draws, dimension)``, and their statistics."""
+    length = run.warmup + run.draws
     with progress("NUTS", run.chains * length) as tick:
         driver, states = Driver(run, threaded, tick), begin(dimension, run, rng)
         records = driver.proceed(partial(_advance, target), states, length)[1]
-    by_draw = records[:, run.warmup :].reshape(run.chains, run.draws, thin, -1)
-    draws, statistics = split_statistics(by_draw[:, :, -1])
-    return draws, statistics | {"diverging": split_statistics(by_draw)[1]["diverging"].any(axis=2)}
+    return split_statistics(records[:, run.warmup :])

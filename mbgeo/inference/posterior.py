@@ -1,6 +1,7 @@
 """Sampling the posterior: find its mode, tabulate the likelihood, run NUTS, check the table."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from mbgeo.inference.likelihood import Likelihood
 from mbgeo.inference.optimiser import Quadratic, minimise
 from mbgeo.inference.priors import Prior
 from mbgeo.inference.space import Space
+from mbgeo.inference.student import Student
 from mbgeo.inference.table import Chart, Table
 
 TABLE_TOLERANCE = 0.01  # in log density, and in standard errors of the coefficients
@@ -55,6 +57,15 @@ class Target:
         density, slope = jax.lax.cond(table.covers(here), *branches, here)
         return log_prior + density + jnp.sum(slope * (values - here))
 
+    def tabulated(self, table: Table, points: Floats) -> Floats:
+        """The log density at many unbounded points, or NaN outside the table's box."""
+        values, density = self.prior.transform_all(points)
+        with np.errstate(all="ignore"):
+            inside = table.covers(values)
+        density[~inside], values = np.nan, values[inside]
+        density[inside] += self.collapsed.log_density(values, table.digests(self.collapsed, values))
+        return density
+
 
 class Draws(NamedTuple):
     """Arrays are ``(chains, draws, ...)``."""
@@ -90,23 +101,27 @@ def sample(
     # A table that fails its check gives way to a finer one, and that to exact gradients.
     for tail in (*_TAILS, None) if tabulate else (None,):
         table = None if tail is None else _tabulate(target, space, run, tail)
-        compact = table and table.for_sampling(collapsed.needed)
+        compact = table and table.reading(collapsed.needed).padded()
         points, statistics = nuts.sample(
             replace(target, table=compact),
             len(space.free),
             run,
             rng,
             threaded=collapsed.solver.is_thread_safe,
-            thin=1 if table is None else 2,  # a transition then costs less than a draw's later use
         )
-        points = target.unbounded(points)
-        values = prior.transform_all(points.reshape(-1, len(space.free)))[0]
+        points = target.unbounded(points).reshape(-1, len(space.free))
+        if table is not None:
+            density = partial(target.tabulated, table.reading(collapsed.needed))
+            points = Student(target.mode, target.root).towards(points).scatter(points, density, rng)
+        values = prior.transform_all(points)[0]
         error = None if table is None else _table_error(table, collapsed, values)
         if error is None or error <= TABLE_TOLERANCE:
             break
     digests = collapsed.digests(values) if table is None else table.digests(collapsed, values)
     coefficients = collapsed.draw_coefficients(digests.reshape(*shape, -1), rng)
-    return Draws(points, values.reshape(*shape, -1), coefficients, statistics, error)
+    return Draws(
+        points.reshape(*shape, -1), values.reshape(*shape, -1), coefficients, statistics, error
+    )
 
 
 def laplace(likelihood: Likelihood, prior: Prior, start: Floats) -> tuple[Floats, Floats]:

@@ -19,7 +19,7 @@ class Scales(NamedTuple):
     variance: Floats  # of the residuals, by stratum; of their logs where λ is free
     log_centre: float  # the mean log response, where there is a transform
     most_variance: float  # in units of that variance
-    thinnest: float  # the least ratio of an anisotropy
+    thinnest: dict[int | None, float]  # the least ratio of each term whose angle is estimated
 
     @classmethod
     def of(
@@ -31,8 +31,8 @@ class Scales(NamedTuple):
         most_variance: float = 1e14,
     ) -> "Scales":
         apart = _distances(points) if process.free else (1.0, 1.0, 1.0)
-        turns = any(slot.is_free and slot.role.kind is Kind.ANGLE for slot in process.slots)
-        thinnest = _thinnest(points) if turns else RATIO.search[0]
+        turning = [s.term for s in process.slots if s.is_free and s.role.kind is Kind.ANGLE]
+        thinnest = {term: _thinnest(points) for term in turning}
         return cls(*apart, variance, log_centre, most_variance, thinnest)
 
     def variance_unit(self, process: Process, index: int) -> float:

@@ -132,7 +132,7 @@ class Space:
         elif slot.role.kind is Kind.ANGLE:
             unit = _DEGREES
         elif slot.field == "ratio":
-            least = scales.thinnest
+            least = scales.thinnest.get(slot.term, least)
         least, most = estimate.within(least, most)
         if least >= most:  # the user's one bound lies past the default other
             least, most = estimate.within(min(most / 1e3, most - 1e-9), max(least * 1e3, least + 1))
@@ -171,9 +171,7 @@ class Space:
             free[:, angle], stretch = from_log_metric(*widest * disc.T)
             free[:, ratio] = np.exp(-stretch)
             radial = widest * disc / stretch[:, None]
-            outward, around = (np.stack([radial, radial[:, ::-1] * (-1, 1)], 1) @ bend).swapaxes(
-                0, 1
-            )
+            outward, around = np.einsum("kbi,bij->kbj", [radial, radial[:, ::-1] * (-1, 1)], bend)
             jacobian[:, angle, pair] = np.degrees(around / stretch[:, None]) / 2
             jacobian[:, ratio, pair] = -free[:, ratio, None] * outward
             if length is not None:

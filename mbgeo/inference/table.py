@@ -113,9 +113,13 @@ class Table:
             degrees[np.argmax(tails)] *= 2
         return None
 
-    def for_sampling(self, needed: slice) -> "Table":
-        """Only what the density reads, padded so that most tables share a compiled program."""
-        coefficients = self.coefficients[..., needed]
+    def reading(self, needed: slice) -> "Table":
+        """With only a part of each digest."""
+        return replace(self, coefficients=self.coefficients[..., needed])
+
+    def padded(self) -> "Table":
+        """With zeros added, so that most tables share a compiled program."""
+        coefficients = self.coefficients
         degree = max(32, power_of_two(max(coefficients.shape[:-1]) - 1))
         padding = [(0, degree + 1 - size) for size in coefficients.shape[:-1]]
         if len(padding) < MOST_AXES:
@@ -142,9 +146,9 @@ class Table:
 
     def digests(self, collapsed: Collapsed, values: Floats) -> Floats:
         """Digests from the table, and exact ones for whatever lies outside it."""
-        found = np.concatenate(
-            [self.digest(collapsed, values[c]) for c in chunks(len(values), 256)]
-        )
+        found = np.empty((len(values), self.coefficients.shape[-1]))
+        for rows in chunks(len(values), 256):
+            found[rows] = self.digest(collapsed, values[rows])
         if (outside := ~self.covers(values)).any():
             found[outside] = collapsed.digests(values[outside])
         return found

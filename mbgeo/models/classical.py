@@ -23,7 +23,7 @@ from mbgeo.results.layout import Layout
 from mbgeo.results.prediction import Prediction
 from mbgeo.results.validation import Validation
 from mbgeo.results.variogram import Variogram
-from mbgeo.solvers.local import Neighbourhood
+from mbgeo.solvers.neighbourhood import Neighbourhood
 from mbgeo.storage.container import PathLike
 from mbgeo.validation import folds as folding
 from mbgeo.validation.scores import pointwise

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from mbgeo.arrays import Floats, Ints, chunks
 from mbgeo.parallel import in_threads
-from mbgeo.solvers.local import Neighbourhood
+from mbgeo.solvers.neighbourhood import Neighbourhood
 
 
 def interpolate(
@@ -25,18 +25,16 @@ def interpolate(
         left_out = None if own is None else own[rows]
         if neighbourhood:
             distances, near = neighbourhood.search(tree, targets[rows], size, left_out)
-            known = values.take(near, mode="clip")
+            squares, known = distances**2, values.take(near, mode="clip")
         else:
-            distances, known = cdist(targets[rows], sites), values
+            squares, known = cdist(targets[rows], sites, "sqeuclidean"), values
             if left_out is not None:
-                distances[np.arange(len(left_out)), left_out] = np.inf
-        nearest = distances.min(axis=1, keepdims=True)
-        with np.errstate(invalid="ignore"):
-            # Relative to the nearest site nothing overflows, and a site at the target takes all.
-            weights = np.divide(
-                nearest, distances, out=np.ones_like(distances), where=distances > 0
-            )
-        weights **= power
+                squares[np.arange(len(left_out)), left_out] = np.inf
+        nearest = squares.min(axis=1)
+        with np.errstate(invalid="ignore"):  # relative to the nearest site, nothing overflows
+            weights = nearest[:, None] / squares
+        weights[nearest == 0] = squares[nearest == 0] == 0  # a site at the target takes all
+        weights **= power / 2
         return np.vecdot(weights, known) / weights.sum(axis=1)
 
     parts = in_threads(average, chunks(len(targets), max((1 << 17) // size, 1)), "Interpolating")

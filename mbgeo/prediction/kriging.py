@@ -21,7 +21,8 @@ from mbgeo.kernels.process import Process
 from mbgeo.solvers.base import Interpolation, Interpolator, Solver, column_products
 from mbgeo.solvers.cokriging import LocalCokriging
 from mbgeo.solvers.dense import Dense
-from mbgeo.solvers.local import LocalInterpolator, Neighbourhood
+from mbgeo.solvers.local import LocalInterpolator
+from mbgeo.solvers.neighbourhood import Neighbourhood
 from mbgeo.solvers.ordering import quick_tree
 
 _SPANNED = 1e-11  # the smallest share of a trend column that must be its own

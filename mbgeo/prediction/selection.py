@@ -65,9 +65,13 @@ class Representatives:
         then keeps as few of it as can be weighted to predict the same.
         """
         count = 12 * self._features.shape[1] + 12
+        moments: dict[int, Floats] = {}
         while True:
             pool = self._level(count)
-            effects = _effects(probe(Mix.evenly(self._values[pool])))
+            if new := [draw for draw in pool if draw not in moments]:  # each pool holds the last
+                found = probe(Mix.evenly(self._values[new])).working_moments()
+                moments |= dict(zip(new, np.stack(found, axis=1), strict=True))
+            effects = _effects(*np.stack([moments[draw] for draw in pool], axis=1))
             error = self._pool_error(pool, effects)
             if error <= 0.95 * WANTED_ERROR or count >= _MOST_SETS:
                 break
@@ -88,9 +92,8 @@ class Representatives:
         return _size(np.sqrt(scatter / len(pool) + imbalance**2))
 
 
-def _effects(mixture: Mixture) -> Floats:
+def _effects(centres: Floats, deviations: Floats) -> Floats:
     """How each draw pulls on each target's mean, deviation and tails, in deviations."""
-    centres, deviations = mixture.working_moments()
     shifts = centres - centres.mean(axis=0)
     spread = np.sqrt((deviations**2 + shifts**2).mean(axis=0))
     usable = spread > 1e-6 * np.nanmax(spread, initial=0)

@@ -33,7 +33,7 @@ from mbgeo.results.report import Report, Reported, number
 from mbgeo.results.simulation import Simulation
 from mbgeo.results.validation import Validation
 from mbgeo.solvers.base import JITTER, Solver
-from mbgeo.solvers.local import Neighbourhood
+from mbgeo.solvers.neighbourhood import Neighbourhood
 from mbgeo.storage.container import PathLike
 from mbgeo.validation.folds import Folds
 from mbgeo.variography.least_squares import model_curves

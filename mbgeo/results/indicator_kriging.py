@@ -14,7 +14,7 @@ from mbgeo.progress import progress
 from mbgeo.results.base import Result
 from mbgeo.results.mapping import Kriging
 from mbgeo.solvers.linalg import threads_for
-from mbgeo.solvers.local import SharedNeighbourhood
+from mbgeo.solvers.neighbourhood import SharedNeighbourhood
 
 _RUN = 32_768
 
@@ -115,4 +115,3 @@ class IndicatorKriger:
                     process = group.result._problem.process.at(group.result._values)
                     out[1][cells] = (variance + part.error_variance(process))[:, None]
                     advance(part.size)
-                shared.forget()

@@ -1,6 +1,7 @@
 """Local cokriging, in which all the variables at a place share one system."""
 
 from dataclasses import dataclass, field
+from hashlib import blake2b
 
 import jax
 import numpy as np
@@ -39,7 +40,7 @@ class LocalCokriging(LocalInterpolator):
         return Interpolation(np.einsum("ta,tac->tc", shares, fitted), variance, gram)
 
     def _every_variable(self, process: Process, targets: Locations) -> Interpolation:
-        if found := self._kept.get(key := np.array(targets.axes).tobytes()):
+        if found := self._kept.get(key := blake2b(np.array(targets.axes).data).digest()):
             return found
         *axes, variables = np.broadcast_arrays(
             *targets.as_rows().axes, np.arange(len(process.strata))

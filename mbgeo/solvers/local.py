@@ -1,102 +1,22 @@
 """Kriging from a small set of sites for each target, or for each group of targets."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.spatial import KDTree
 
-from mbgeo.arrays import Array, Floats, Ints, chunks, pad, power_of_two
-from mbgeo.errors import TooLargeError, check_between, check_count
+from mbgeo.arrays import Array, Floats, Ints, chunks, pad
 from mbgeo.kernels.locations import AREAS_AT_ONCE, Locations
+from mbgeo.kernels.process import Process
 from mbgeo.parallel import collect
 from mbgeo.solvers import batched, linalg
 from mbgeo.solvers.base import Interpolation, Solver
-from mbgeo.solvers.ordering import quick_tree
-
-MAX_NEIGHBOURS = 2000
-_MOST_SHARED = 128  # larger neighbourhoods cost far more to solve than to find
-
-
-@dataclass(frozen=True)
-class Neighbourhood:
-    """The nearest ``count`` sites, among those within ``radius``. Either may be ``None``."""
-
-    count: int | None
-    radius: float | None
-
-    def __post_init__(self) -> None:
-        if self.count is not None:
-            check_count("neighbors", self.count)
-        if self.radius is not None:
-            check_between("radius", self.radius)
-
-    def __bool__(self) -> bool:
-        return self.count is not None or self.radius is not None
-
-    def size(self, tree: KDTree, targets: Floats, farthest: float = np.inf) -> int:
-        """The most sites that any of these targets uses."""
-        size = min(self.count or tree.n, tree.n)
-        if self.radius is not None and size > 64:
-            within = tree.query_ball_point(targets, min(self.radius, farthest), return_length=True)
-            size = min(size, power_of_two(max(within.max(initial=0), 16)))
-        return size
-
-    def search(
-        self, tree: KDTree, targets: Floats, size: int, own: Ints | None, farthest: float = np.inf
-    ) -> tuple[Floats, Ints]:
-        """Distances and positions, with ``tree.n`` for none. ``own`` are sites to leave out."""
-        bound = min(np.nextafter(self.radius or np.inf, np.inf), farthest)
-        own = np.empty((len(targets), 0)) if own is None else own.reshape(len(targets), -1)
-        found = tree.query(targets, size + own.shape[1], distance_upper_bound=bound)
-        distances, positions = (np.reshape(part, (len(targets), -1)) for part in found)
-        if not own.size:
-            return distances, positions
-        left_out = (positions[..., None] == own[:, None]).any(axis=2)
-        kept = np.argsort(left_out, axis=1, kind="stable")[:, :size]
-        return np.take_along_axis(distances, kept, 1), np.take_along_axis(positions, kept, 1)
-
-
-@dataclass(frozen=True)
-class SharedNeighbourhood(Neighbourhood):
-    """Searches once for several models that have the same sites and metric, until ``forget``."""
-
-    _found: dict[tuple[bytes, bytes, int], tuple[Floats, Ints]] = field(default_factory=dict)
-
-    def search(
-        self, tree: KDTree, targets: Floats, size: int, own: Ints | None, farthest: float = np.inf
-    ) -> tuple[Floats, Ints]:
-        key = targets.tobytes(), b"" if own is None else own.tobytes(), size
-        found = self._found.get(key) or super().search(tree, targets, size, own, farthest)
-        if size <= _MOST_SHARED:
-            self._found[key] = found
-        return found
-
-    def forget(self) -> None:
-        self._found.clear()
-
-
-class SearchSpace:
-    """Where neighbours are sought: isotropic for the kernel, with strata far apart."""
-
-    def __init__(self, solver: Solver, values: Floats) -> None:
-        self._process = solver.process(values.tolist())
-        sites = solver.sites.take(np.s_[: solver.count])
-        self.dimension, self._stratum = len(sites.axes), sites.stratum
-        self.reach = np.inf if sites.stratum is None else 1e7 * max(map(np.ptp, sites.axes))
-        self.sites = self.place(sites)
-
-    @property
-    def variables(self) -> list[Ints]:
-        """The rows of each correlated variable, or else all rows as one."""
-        if not self._process.is_coregionalised:
-            return [np.arange(len(self.sites))]
-        return [np.flatnonzero(self._stratum == k) for k in np.unique(self._stratum)]
-
-    def place(self, locations: Locations) -> Floats:
-        return self._process.isotropic(locations, 2 * self.reach)
+from mbgeo.solvers.neighbourhood import Neighbourhood, SearchSpace
+from mbgeo.solvers.overlap import Overlap
 
 
 @dataclass(frozen=True)
@@ -112,24 +32,6 @@ class LocalInterpolator:
     @cached_property
     def _space(self) -> SearchSpace:
         return SearchSpace(self.solver, self.values)
-
-    @cached_property
-    def _trees(self) -> list[tuple[Ints, KDTree]]:
-        """Each variable's rows, then the number that stands for none, and a tree of its sites."""
-        sites = self._space.sites
-        return [
-            (np.r_[rows, len(sites)], quick_tree(sites[rows])) for rows in self._space.variables
-        ]
-
-    def _near(self, points: Floats, sizes: list[int], own: Ints | None) -> Ints:
-        parts = []
-        for (rows, tree), size in zip(self._trees, sizes, strict=True):
-            # Each variable's rows are consecutive.
-            mine = None if own is None else np.where(own < rows[0] + tree.n, own - rows[0], -1)
-            parts.append(
-                rows[self.neighbourhood.search(tree, points, size, mine, self._space.reach)[1]]
-            )
-        return np.hstack(parts)
 
     def __call__(
         self, targets: Locations, support: Floats | None, own: Ints | None = None
@@ -147,31 +49,27 @@ class LocalInterpolator:
         joint: bool = False,
     ) -> Interpolation:
         """Krige each row of ``groups`` from the neighbourhood of the target beside it."""
-        points, width = self._space.place(targets), self.columns.shape[1]
-        sizes = [
-            self.neighbourhood.size(tree, points, self._space.reach) for _, tree in self._trees
-        ]
-        size = sum(sizes)
-        if size > MAX_NEIGHBOURS:
-            raise TooLargeError(
-                f"A neighbourhood holds more than {MAX_NEIGHBOURS:,} sites. Set neighbors, or "
-                "leave out both neighbors and radius to use all the data."
-            )
         solver, columns = jax.device_put((self.solver, self.columns))
-        batch = batch_size(size + width, targets)
-        # Nearby targets share sites, which then stay in the cache.
-        order = quick_tree(points).indices
 
-        def solve(rows: slice) -> Interpolation:
-            chosen = pad(order[rows], batch)
-            near = self._near(points[chosen], sizes, None if own is None else own[chosen])
-            given = solver, self.values, columns, near, groups.take(chosen), support
-            return condition(*given, self.with_gram, joint)
+        def calls() -> Iterator[tuple[Ints, Interpolation]]:
+            for part in self.neighbourhood.parts(self._space, self._space.place(targets), own):
+                batch = batch_size(part.near.shape[1] + columns.shape[1], targets)
+                for rows in chunks(len(part.targets), batch):
+                    chosen, near = jax.tree.map(partial(_padded, rows, batch), part)
+                    given = solver, self.values, columns, near, groups.take(chosen.ravel()), support
+                    yield chosen.ravel(), condition(*given, self.with_gram, joint)
 
-        with linalg.threads_for(size):
-            parts = list(collect(map(solve, chunks(targets.size, batch))))
-        back = np.argsort(order)
+        with linalg.threads_for(0):
+            done = list(collect(calls()))
+        # Padding repeats some targets, with the same answer.
+        positions, parts = zip(*done, strict=True)
+        back = np.empty(targets.size, dtype=np.intp)
+        back[np.concatenate(positions)] = np.arange(sum(map(len, positions)))
         return Interpolation(*(np.concatenate(part)[back] for part in zip(*parts, strict=True)))
+
+
+def _padded(rows: slice, size: int, array: Array) -> Array:
+    return pad(array[rows], size)
 
 
 def batch_size(order: int, targets: Locations) -> int:
@@ -191,21 +89,65 @@ def condition(
     with_gram: bool = False,
     joint: bool = False,
 ) -> Interpolation:
-    """Krige each row of ``targets`` from the sites in that row of ``near``.
+    """Krige each row of ``targets`` from the sites that ``near`` has for it.
 
     If ``joint``, the variances give way to the covariance that the sites explain within the row.
     """
-    process, real = solver.process(values), near < solver.count
-    sites = solver.sites.take(near)
-    matrices = batched.covariances(solver, process, sites, solver.noise[near], real)
-    cross = process.covariance(sites.as_columns(), targets.as_rows().over(support))
-    sides = jnp.where(real[:, None], jnp.concatenate([cross, columns[near].mT], axis=1), 0)
-    whitened = batched.solve(linalg.cholesky(matrices), sides)
-    weights, data = jnp.split(whitened, [cross.shape[1]], axis=1)
+    process, width = solver.process(values), columns.shape[1]
+
+    def system(near: Array) -> _System:
+        sites, real = solver.sites.take(near), near < solver.count
+        together = targets.map(lambda array: array.reshape(len(near), -1, *array.shape[2:]))
+        cross = process.covariance(sites.as_columns(), together.as_rows().over(support))
+        sides = jnp.where(real[:, None], jnp.concatenate([cross, columns[near].mT], axis=1), 0)
+        matrices = batched.covariances(solver, process, sites, solver.noise[near], real)
+        return _System(sites, real, matrices, sides)
+
+    if isinstance(near, Overlap):
+        core, fringe = system(near.core), system(near.fringe)
+        whitened = _whiten_in_groups(process, core, fringe, near.uses, width)
+        filled = (core.real.any(axis=1)[:, None] | near.uses.any(axis=2)).ravel()
+    else:
+        own = system(near)
+        whitened = batched.solve(linalg.cholesky(own.matrices), own.sides)
+        filled = own.real.any(axis=1)
+    weights, data = whitened[:, :-width], whitened[:, -width:]
     if joint:
         variance = batched.inner(weights, weights)
     else:
         variance = process.variance(targets.over(support)) - (weights * weights).sum(axis=-1)
-    empty = ~real.any(axis=1).reshape(-1, *[1] * (variance.ndim - 1))
-    gram = batched.inner(data, data) if with_gram else jnp.zeros(len(near))
+    empty = ~filled.reshape(-1, *[1] * (variance.ndim - 1))
+    gram = batched.inner(data, data) if with_gram else jnp.zeros(len(data))
     return Interpolation(batched.inner(weights, data), jnp.where(empty, jnp.nan, variance), gram)
+
+
+class _System(NamedTuple):
+    """For each row of sites: K, and their covariances with the targets followed by the columns."""
+
+    sites: Locations
+    real: Array
+    matrices: Array
+    sides: Array
+
+
+def _whiten_in_groups(
+    process: Process, core: _System, fringe: _System, uses: Array, width: int
+) -> Array:
+    """Factorise each core once, and extend that factor by each target's part of the fringe."""
+    groups, members, room = uses.shape
+    between = process.covariance(core.sites.as_columns(), fringe.sites.as_rows())
+    sides = jnp.concatenate([core.sides, jnp.where(core.real[:, None], between, 0)], axis=1)
+    whitened = batched.solve(linalg.cholesky(core.matrices), sides)
+    explained = batched.inner(whitened, whitened[:, -room:])
+    schur, left = fringe.matrices - explained[:, -room:], fringe.sides - explained[:, :-room]
+
+    def by_target(sides: Array) -> Array:
+        cross = sides[:, :-width].reshape(groups, members, -1, sides.shape[-1])
+        shared = jnp.repeat(sides[:, None, -width:], members, axis=1)
+        return jnp.concatenate([cross, shared], axis=2)
+
+    matrices = jnp.where(uses[..., None] & uses[:, :, None], schur[:, None], jnp.eye(room))
+    left = jnp.where(uses[:, :, None], by_target(left), 0)
+    extension = batched.solve(linalg.cholesky(matrices), left)
+    found = jnp.concatenate([by_target(whitened[:, :-room]), extension], axis=-1)
+    return found.reshape(groups * members, *found.shape[2:])

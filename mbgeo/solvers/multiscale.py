@@ -17,7 +17,8 @@ from mbgeo.errors import TooLargeError
 from mbgeo.kernels.locations import Locations
 from mbgeo.parallel import collect
 from mbgeo.solvers.base import Interpolation, Solver
-from mbgeo.solvers.local import SearchSpace, batch_size, condition
+from mbgeo.solvers.local import batch_size, condition
+from mbgeo.solvers.neighbourhood import SearchSpace
 from mbgeo.solvers.ordering import best_distinct, query, quick_tree
 
 _THINNING = 4

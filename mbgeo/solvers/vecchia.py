@@ -25,8 +25,8 @@ from mbgeo.solvers.base import (
     Solver,
     residual_weights,
 )
-from mbgeo.solvers.local import SearchSpace
 from mbgeo.solvers.multiscale import MultiscaleInterpolator
+from mbgeo.solvers.neighbourhood import SearchSpace
 from mbgeo.solvers.ordering import make_blocks
 from mbgeo.solvers.smoothing import Smoother, surrounding_blocks
 

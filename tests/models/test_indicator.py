@@ -13,7 +13,7 @@ from scipy.special import softmax
 import mbgeo as mg
 from mbgeo.errors import DataError, ModelError, TooLargeError
 from mbgeo.solvers.dense import Dense
-from mbgeo.solvers.local import Neighbourhood
+from mbgeo.solvers.neighbourhood import Neighbourhood
 from mbgeo.variography import empirical
 from tests.support import distances, reference, universal_kriging
 

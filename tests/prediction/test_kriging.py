@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import mbgeo as mg
 from mbgeo.errors import ModelError
+from mbgeo.solvers import neighbourhood
 from tests.support import SPHERICAL, design, distances, field, points, reference, universal_kriging
 
 GSTAT = reference("meuse_kriging.csv.gz")
@@ -209,3 +210,44 @@ def test_regression_kriging_with_gls_coefficients_is_external_drift(meuse, grid)
         "log(zinc) ~ sqrt(dist)", meuse, coefficients=dict(drift.coefficients), **SPHERICAL
     ).fit()
     np.testing.assert_allclose(regression.predict(grid).mean, GSTAT["drift_mean"], atol=1e-8)
+
+
+def _two_variables():
+    table = field(150).assign(w=lambda t: (t["z"] + np.sin(9 * t["x"]))[:60])
+    kernel = mg.Coregionalization(mg.Exponential(range=0.2), [[1, 0.6], [0.6, 1]])
+    formulas = {"w": "w ~ 1", "z": "z ~ a"}
+    return mg.MultiModel(formulas, table, kernel=kernel, nugget=[[0.1, 0.05], [0.05, 0.1]])
+
+
+def _smooth():
+    kernel = mg.Matern(variance=1, range=0.05, smoothness=2.5)
+    return mg.Model("z ~ a", field(150), kernel=kernel, nugget=0)
+
+
+@pytest.mark.filterwarnings("ignore::mbgeo.MbgeoWarning")
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (_smooth, {"neighbors": 30, "trend": "local"}),
+        (_smooth, {"neighbors": 30, "radius": 0.2, "block": 0.01}),
+        (_two_variables, {"neighbors": 12, "trend": "local"}),
+    ],
+)
+def test_targets_that_share_sites_get_the_answer_of_separate_systems(model, options, monkeypatch):
+    rng = np.random.default_rng(1)
+    # A fine patch, and sparser targets out to where the radius holds no site.
+    places = np.vstack([0.4 * rng.random((9000, 2)), 1.4 * rng.random((2003, 2))])
+    new = pd.DataFrame(places, columns=["x", "y"]).assign(a=rng.normal(size=len(places)))
+    fit, solved = model().fit(), []
+    parts = neighbourhood.Neighbourhood.parts
+    monkeypatch.setattr(
+        neighbourhood.Neighbourhood,
+        "parts",
+        lambda *given: solved.extend(found := list(parts(*given))) or found,
+    )
+    together = fit.predict(new, **options).to_frame()
+    assert 5000 < sum(part.targets.size for part in solved if part.targets.ndim == 2) < len(new)
+    monkeypatch.setattr(neighbourhood, "_FEWEST_TARGETS", np.inf)
+    pd.testing.assert_frame_equal(
+        together, fit.predict(new, **options).to_frame(), rtol=1e-7, atol=1e-9
+    )
