@@ -12,6 +12,7 @@ import pandas as pd
 
 import mbgeo as mg
 from mbgeo.inference import search
+from mbgeo.kernels.anisotropy import nearest_axis
 from mbgeo.progress import tracked
 
 _HELD_OUT, _STARTS = 20, 20
@@ -55,7 +56,7 @@ def _sites(rng, seed):
 
 
 def problem(seed, kind):
-    """A model, the method to fit it by, and further rows of its data."""
+    """A model, the method to fit it by, further rows of its data, and the true parameters."""
     rng, (fitted, truth) = np.random.default_rng(seed), KINDS[kind]
     sites, (length, size) = _sites(rng, seed), 10.0 ** rng.integers(-4, 5, 2)
     sites = np.vstack([sites, rng.random((_HELD_OUT, 2))])
@@ -64,7 +65,10 @@ def problem(seed, kind):
     values = mg.simulate(truth(reach), sites, nugget=nugget, seed=rng)[0]
     table = pd.DataFrame(length * sites, columns=["x", "y"]).assign(z=size * values)
     model = mg.Model(rng.choice(["z ~ 1", "z ~ x"]), table[:-_HELD_OUT], kernel=fitted)
-    return model, rng.choice(["ml", "reml"]), table[-_HELD_OUT:]
+    true = mg.Model("z ~ 1", table[:2], kernel=truth(reach), nugget=nugget).fit().params
+    true[true.index.str.endswith("range")] *= length
+    true[true.index.str.endswith(("variance", "nugget"))] *= size**2
+    return model, rng.choice(["ml", "reml"]), table[-_HELD_OUT:], true
 
 
 def best_of_many(fit):
@@ -79,19 +83,25 @@ def best_of_many(fit):
 
 def outcome(seed, kind):
     try:
-        model, method, test = problem(seed, kind)
+        model, method, test, true = problem(seed, kind)
         fit = model.fit(method)
-        found = fit.predict(test)
+        found, ends = fit.predict(test), fit.confint()
     except Exception:
         traceback.print_exc()
         return {"crashed": 1}
     numbers = np.r_[fit.params, fit.coefficients, fit.loglik, found.mean, found.variance]
     if (shortfall := best_of_many(fit) - fit.loglik) > 0.01:
         print(f"Problem {seed}, {kind}, ends {shortfall:.2f} below its best", flush=True)
+    if "angle" in ends.index:
+        true["angle"] = nearest_axis(true["angle"], fit.params["angle"])
+    inside = true[ends.index].between(ends["lower"], ends["upper"])
+    kinds = inside.index.str.replace(r".*\.|smoothness|angle|ratio", "", regex=True)
     covered = test["z"].between(*found.interval()).mean()
-    flags = {"crashed": 0, "NaN": not np.isfinite(numbers).all(), "missed": shortfall > 0.01}
+    sound = np.isfinite(numbers).all() and ends.notna().all(axis=None)
+    flags = {"crashed": 0, "NaN": not sound, "missed": shortfall > 0.01}
     size = model._problem.size
-    return flags | {f"coverage, {size if size < 100 else 'over 100'} sites": covered}
+    coverage = {f"prediction, {size if size < 100 else 'over 100'} sites": covered}
+    return flags | coverage | inside.groupby(kinds).mean().rename({"": "shape"}).to_dict()
 
 
 def main(count=1050, first=4100):
@@ -101,8 +111,10 @@ def main(count=1050, first=4100):
         map(outcome, tracked(range(first, first + count), "Problems"), kinds)
     ).astype(float)
     both = pd.concat([rows.assign(kind=kinds), rows.assign(kind="all")]).groupby("kind", sort=False)
-    totals = both[["crashed", "NaN", "missed"]].sum().astype(int).assign(problems=both.size())
-    print(totals.join(both.mean().filter(like="coverage").round(3)).to_string())
+    counted = ["crashed", "NaN", "missed"]
+    print(both[counted].sum().astype(int).assign(problems=both.size()).to_string())
+    coverage = both.mean().drop(columns=counted).sort_index(axis=1)
+    print(f"\nCoverage of 95% intervals\n{coverage.round(3).to_string()}")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
 import numpy as np
 import numpyro.distributions as dist
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import mbgeo as mg
 from mbgeo.results import mixtures
-from tests.support import field
+from tests.support import design, distances, field
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
@@ -21,24 +21,49 @@ def test_idata_is_arviz_own_and_agrees_on_diagnostics(posterior):
         assert float(arviz.rhat(posterior.idata)[name]) == pytest.approx(row["r_hat"], abs=1e-3)
 
 
-def test_leave_one_out_by_arviz_and_by_reweighting_agree_with_refitting(monkeypatch):
+def _marginal(table, variance, length, nugget):
+    """The log density of the data with flat coefficients, for arrays of parameters."""
+    variance, length, nugget = np.array([variance, length, nugget])[..., None, None]
+    covariance = variance * np.exp(-distances(table) / length) + nugget * np.eye(len(table))
+    columns = np.column_stack([design(table), table["z"]])
+    gram = columns.T @ np.linalg.solve(covariance, columns[None])
+    trend = np.linalg.det(gram[:, :2, :2])
+    logdet = np.linalg.slogdet(2 * np.pi * covariance)[1] + np.log(trend)
+    return -(logdet + np.linalg.det(gram) / trend) / 2
+
+
+def test_leave_one_out_by_arviz_by_reweighting_and_by_refitting_against_quadrature(monkeypatch):
     import arviz
 
-    # One row lies far in a tail, where refits and importance weights both need many draws.
-    monkeypatch.setattr("mbgeo.prediction.selection.WANTED_ERROR", 1e-9)
-    table = field(16)
-    kernel = mg.Exponential(variance=dist.LogNormal(0.0, 1.0), range=dist.LogNormal(-1.5, 1.0))
-    options = {"kernel": kernel, "nugget": dist.LogNormal(-2.0, 1.0)}
+    table, centre = field(16), np.array([0.0, -1.5, -2.0])
+    variance, length, nugget = (dist.LogNormal(each, 1.0) for each in centre)
+    options = {"kernel": mg.Exponential(variance=variance, range=length), "nugget": nugget}
     posterior, poorer = (
         mg.Model(f"z ~ {trend}", table, **options).sample(seed=1) for trend in ("a", "1")
     )
-    alone = [(np.delete(np.arange(16), row), [row]) for row in range(0, 16, 2)]
-    refitted = posterior.cross_validate(alone, refit=True).to_frame()["log_score"]
-    longer = mg.Model("z ~ a", table, **options).sample(seed=1, draws=4000)
-    loo = arviz.loo(longer.idata, pointwise=True)
+    nodes = np.mgrid[-4.5:4.5:19j, -4.5:4.5:19j, -4.5:4.5:19j].reshape(3, -1)
+    *without, whole = (
+        special.logsumexp(_marginal(part, *np.exp(nodes.T + centre).T) - (nodes**2).sum(0) / 2)
+        for part in (*map(table.drop, table.index), table)
+    )
+    exact, draws = without - whole, posterior.to_frame().to_numpy().T
+    outlier = exact.argmax()
+
+    # The outlier's importance weights have an infinite variance: check its terms draw by draw.
+    terms = np.asarray(posterior.idata["log_likelihood"]["z"])[..., outlier].ravel()
+    np.testing.assert_allclose(
+        terms, _marginal(table, *draws) - _marginal(table.drop(outlier), *draws), atol=1e-8
+    )
+    loo = arviz.loo(posterior.idata, pointwise=True)
     scores = -np.asarray(loo.loo_i if hasattr(loo, "loo_i") else loo.elpd_i)
-    for found in (scores, longer.cross_validate().to_frame()["log_score"]):
-        np.testing.assert_allclose(found[::2], refitted, atol=0.08)
+    for found in (scores, posterior.cross_validate().to_frame()["log_score"]):
+        np.testing.assert_allclose(np.delete(found - exact, outlier), 0, atol=0.03)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("mbgeo.prediction.selection.WANTED_ERROR", 1e-9)
+        alone = [(np.delete(table.index, row), [row]) for row in (0, outlier)]
+        refitted = posterior.cross_validate(alone, refit=True).to_frame()["log_score"]
+    np.testing.assert_allclose(refitted, exact[[0, outlier]], atol=0.08)
     folds = [posterior.cross_validate(4, refit=refit)["log_score"] for refit in (False, True)]
     assert folds[0] == pytest.approx(folds[1], abs=0.03)
     ranking = arviz.compare({"a": posterior.idata, "1": poorer.idata})
