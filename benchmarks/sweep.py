@@ -87,7 +87,7 @@ def outcome(seed, kind):
         fit = model.fit(method)
         found, ends = fit.predict(test), fit.confint()
     except Exception:
-        traceback.print_exc()
+        print(f"Problem {seed}, {kind}: {traceback.format_exc()}", flush=True)
         return {"crashed": 1}
     numbers = np.r_[fit.params, fit.coefficients, fit.loglik, found.mean, found.variance]
     if (shortfall := best_of_many(fit) - fit.loglik) > 0.01:
@@ -106,6 +106,7 @@ def outcome(seed, kind):
 
 def main(count=1050, first=4100):
     warnings.simplefilter("ignore", mg.MbgeoWarning)
+    warnings.simplefilter("error", RuntimeWarning)
     kinds = np.resize(list(KINDS), count)
     rows = pd.DataFrame(
         map(outcome, tracked(range(first, first + count), "Problems"), kinds)

@@ -111,13 +111,21 @@ class Dataset:
             return self.formula.names
         return [f"{label}.{name}" for label in self.stratum_names for name in self.formula.names]
 
+    def facts(self) -> dict[str, str]:
+        """What a summary says of the data."""
+        dropped, unit = len(self.rows.kept) - self.count, self.coordinates.crs.unit
+        facts = {"Rows": f"{self.count:,}" + (f" ({dropped:,} left out)" if dropped else "")}
+        if unit:
+            facts["Distances"] = "chords, in km" if self.coordinates.geographic else f"in {unit}"
+        return facts
+
     def subset(self, chosen: Flags) -> "Dataset":
         """Some rows, keeping the levels and bases of the whole."""
         return replace(self, rows=self.rows.take(chosen))
 
     def scattered(self, count: int, rng: np.random.Generator) -> Rows:
         """Rows part of the way from a random site to another, with the covariates of the first."""
-        near = self.rows.take(np.isin(np.arange(self.count), rng.permutation(self.count)[:count]))
+        near = self.rows.take(np.sort(rng.permutation(self.count)[:count]))
         towards = rng.choice(self.rows.coordinates, len(near.noise)) - near.coordinates
         if self.coordinates.geographic:  # the short way round
             towards[:, 0] = (towards[:, 0] + 180) % 360 - 180
@@ -167,7 +175,7 @@ class Dataset:
             return rows.design
         parts = []
         for run in chunks(count, max(_NODES_AT_ONCE // each, 1)):
-            nodes = self.at_nodes(rows.take(np.isin(np.arange(count), np.r_[run])), support[run])
+            nodes = self.at_nodes(rows.take(run), support[run])
             terms = np.column_stack(nodes.design).reshape(run.stop - run.start, each, -1)
             parts.append(np.einsum("rn,rnt->rt", support[run, :, -1], terms))
         means = np.concatenate(parts)
@@ -277,7 +285,7 @@ class Dataset:
     def _require_row_wise(self, *, response: bool) -> None:
         """Refuse terms such as ``I(x - x.mean())``, which new data would compute differently."""
         for position in spread(self.count, 4) if self.formula.may_mix_rows else ():
-            row = self.rows.take(np.arange(self.count) == position)
+            row = self.rows.take(position[None])
             arguments = row.inputs, row.index, row.kept
             row_design = self._design(row)
             if row.support is not None:

@@ -25,9 +25,10 @@ class Rows(NamedTuple):
     response: Floats
     extras: dict[str, Any]  # see mbgeo.data.auxiliary and mbgeo.data.areas
 
-    def take(self, chosen: Flags) -> "Rows":
-        kept = self.kept.copy()
-        kept[kept] = chosen
+    def take(self, chosen: Flags | Ints | slice) -> "Rows":
+        """Some of the kept rows. Positions must increase."""
+        kept = np.zeros_like(self.kept)
+        kept[np.flatnonzero(self.kept)[chosen]] = True
         return Rows(
             self.index,
             kept,

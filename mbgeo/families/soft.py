@@ -1,6 +1,6 @@
 """What one imprecise observation says about the true value behind it."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -54,3 +54,26 @@ class Poisson(NamedTuple):
 
 
 Soft = Normal | Binomial | Poisson
+
+
+def pooled_distribution(edges: Floats, measured: Floats, below: Floats, above: Floats) -> Floats:
+    """Turnbull's estimate of the distribution function at ``edges``, which include all the limits.
+
+    Each censored row is shared out, again and again, among the classes that its limit allows.
+    Where no measurement tells those classes apart, the density stays uniform.
+    """
+    size = len(edges) - 1
+
+    def counts(values: Floats, side: Literal["left", "right"]) -> Floats:
+        return np.bincount(np.searchsorted(edges[1:-1], values, side), minlength=size)
+
+    known, up_to, from_on = counts(measured, "left"), counts(below, "left"), counts(above, "right")
+    mass = np.diff(edges) / np.ptp(edges)
+    for _ in range(1000):
+        from_below = up_to / np.maximum(mass.cumsum(), 1e-100)
+        from_above = from_on / np.maximum(mass[::-1].cumsum()[::-1], 1e-100)
+        shared = known + mass * (from_below[::-1].cumsum()[::-1] + from_above.cumsum())
+        previous, mass = mass, shared / shared.sum()
+        if np.abs(mass - previous).sum() < 1e-9:
+            break
+    return np.r_[0, mass.cumsum()]

@@ -16,7 +16,7 @@ from mbgeo.families.generalised import KERNEL
 from mbgeo.families.observations import Observations, PseudoData, as_rows
 from mbgeo.inference.latent import LatentLikelihood, Solution
 from mbgeo.inference.likelihood import Regression
-from mbgeo.solvers.base import Inverse
+from mbgeo.solvers.base import LATENT_JITTER, Inverse
 
 _MOST_STEPS = 150
 _LONGEST_STEP = 2.0  # in the linear predictor
@@ -173,7 +173,7 @@ class Laplace(LatentLikelihood):
         pseudo = PseudoData(
             np.hstack([np.zeros((units, rank)), field]), np.full(units, 1e-200), known
         )
-        return replace(self, solver=replace(self.solver, jitter=1e-9)), pseudo
+        return replace(self, solver=replace(self.solver, jitter=LATENT_JITTER)), pseudo
 
     def coefficients_of(self, latent: Floats, values: Floats, rng: np.random.Generator) -> Floats:
         return latent[..., : self.response.rank]

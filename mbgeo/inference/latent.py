@@ -14,7 +14,7 @@ from mbgeo.inference.likelihood import Likelihood, Regression
 from mbgeo.inference.optimiser import Quadratic
 from mbgeo.inference.space import Space
 from mbgeo.progress import pulse
-from mbgeo.solvers.base import Solver
+from mbgeo.solvers.base import LATENT_JITTER, Solver
 from mbgeo.solvers.choice import pilot
 from mbgeo.solvers.dense import Dense
 
@@ -88,7 +88,7 @@ class LatentLikelihood(Likelihood):
 
     def _moves(self, values: Floats, noise: Floats, count: int, rng: np.random.Generator) -> Floats:
         """Draws of the latent values about their mean, given pseudo-data with this noise."""
-        prior = replace(self.solver, jitter=1e-9, noise=self.solver.noise + 1e-200)
+        prior = self.solver.for_drawing(LATENT_JITTER)
         added = noise - self.solver.noise[: len(noise)]
         errors = np.sqrt(added)[:, None] * rng.standard_normal((len(noise), count))
         data = prior.colour(values, rng.standard_normal(errors.shape)) + errors

@@ -214,7 +214,8 @@ class Likelihood:
         if self.profiled:  # take out the direction that only scales the variances
             direction = (values * self.process.is_variance)[:, self.process.free]
             pull = np.vecdot(information, direction[:, None])
-            outer = pull[:, :, None] * (pull / np.vecdot(pull, direction)[:, None])[:, None]
+            with np.errstate(invalid="ignore"):  # with no variance at all, the value is NaN too
+                outer = pull[:, :, None] * (pull / np.vecdot(pull, direction)[:, None])[:, None]
             information = (information - outer) / scale[:, None, None]
         if self.response.transformed:
             at_zero, at_one = self._log_jacobian(np.array([[0.0], [1.0]]))[:, replicates]

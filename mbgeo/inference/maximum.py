@@ -62,10 +62,8 @@ def _search(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:
         if np.isfinite(best.value).all():
             return search.sweep_ranges(likelihood, space, best, _NEARBY)
     best = _search_inside(likelihood, space, replicated)
-    if likelihood.solver.count <= _FEW_ROWS and (space.ellipses or search.free_shapes(space)):
-        effort = Effort(200, 6, on_limits=True) if space.ellipses else Effort(12, 1, on_limits=True)
-        best = search.explore(likelihood, space, effort, everyone, best)
-    return best
+    is_small = likelihood.solver.count <= _FEW_ROWS
+    return search.explore_limits(likelihood, space, best) if is_small else best
 
 
 def _search_inside(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:

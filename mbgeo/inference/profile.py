@@ -128,7 +128,7 @@ class Peak:
             distance += (depth - root) / max(slope, 1e-9)
             if not inner <= distance <= outer:
                 distance = (inner + outer) / 2
-            elif abs(root - depth) < 5e-3:  # that last step is then exact to about 1e-4
+            elif abs(root - depth) < 5e-3:  # near enough for that secant step to be the last
                 break
             if outer - inner < 1e-5:
                 break

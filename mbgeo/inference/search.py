@@ -43,7 +43,6 @@ class Objective(Protocol):
 class Effort(NamedTuple):
     candidates: int  # points to scan
     descents: int  # the most promising of them, to optimise from
-    on_limits: bool = False  # scan only the thinnest ellipses and the smoothest shapes
 
 
 def descend(
@@ -87,33 +86,46 @@ def explore(
 ) -> Optimum:
     """Scan widely, descend from the best points that lie apart, and keep any improvement."""
     cube = _low_discrepancy(effort.candidates, space.dimension)
-    points = candidates(space, cube[:, space.ties])
-    if effort.on_limits:
-        points = _on_limits(space, points)
-    values, factors = objective.scan(points)
-    values = values[:, replicates]
-    factors = factors[:, replicates]
-    columns = np.arange(len(replicates))
-    separation = np.linalg.norm(cube[:, None] - cube, axis=-1)
-    if effort.on_limits and space.ellipses:  # a thin ellipse's peaks lie a few degrees apart
-        turns = cube[:, space.ties[space.ellipses[0].angle]]
-        separation = 10 * np.abs((turns[:, None] - turns + 0.5) % 1 - 0.5)
-    radius = 0.25 * np.sqrt(space.dimension)
+    points, gaps = candidates(space, cube[:, space.ties]), cube[:, None] - cube
+    apart = np.linalg.norm(gaps, axis=-1) >= 0.25 * np.sqrt(space.dimension)
+    return _from_scan(objective, space, points, apart, effort.descents, replicates, best)
+
+
+def explore_limits(objective: Objective, space: Space, best: Optimum) -> Optimum:
+    """Scan the thinnest ellipses and the smoothest shapes, where chance may put the peak."""
+    if not space.ellipses and not _free_shapes(space):
+        return best
+    effort = Effort(200, 6) if space.ellipses else Effort(12, 1)
+    cube = _low_discrepancy(effort.candidates, space.dimension)[:, space.ties]
+    turns = cube[:, space.ellipses[0].angle if space.ellipses else 0]
+    # A thin ellipse's peaks lie only a few degrees apart.
+    apart = np.abs((turns[:, None] - turns + 0.5) % 1 - 0.5) >= 0.025 * np.sqrt(space.dimension)
+    points, everyone = _on_limits(space, candidates(space, cube)), np.arange(len(best.value))
+    return _from_scan(objective, space, points, apart, effort.descents, everyone, best)
+
+
+def _from_scan(
+    objective: Objective,
+    space: Space,
+    points: Floats,
+    apart: Flags,
+    descents: int,
+    replicates: Ints,
+    best: Optimum | None,
+) -> Optimum:
+    values, factors = (part[:, replicates] for part in objective.scan(points))
     starts = []
-    for _ in range(effort.descents):
+    for _ in range(descents):
         chosen = values.argmin(axis=0)
-        starts.append(
-            space.rescaled(points[chosen], np.nan_to_num(factors[chosen, columns], nan=1))
-        )
-        values = np.where(separation[:, chosen] < radius, np.inf, values)
-    if best is None and any(slot.setting.start is not None for slot in space.slots):
-        given = space.free[[slot.setting.start is not None for slot in space.slots]]
+        factor = np.nan_to_num(factors[chosen, np.arange(len(replicates))], nan=1)
+        starts.append(space.rescaled(points[chosen], factor))
+        values = np.where(apart[:, chosen], values, np.inf)
+    if best is None and any(given := [slot.setting.start is not None for slot in space.slots]):
         starts.append(starts[0].copy())
-        starts[-1][:, given] = space.typical[given]
+        starts[-1][:, space.free[given]] = space.typical[space.free[given]]
     owners = np.tile(replicates, len(starts))
-    return _best(
-        descend(objective, space, space.point(np.concatenate(starts)), owners, best), owners, best
-    )
+    found = descend(objective, space, space.point(np.concatenate(starts)), owners, best)
+    return _best(found, owners, best)
 
 
 def _on_limits(space: Space, values: Floats) -> Floats:
@@ -123,7 +135,7 @@ def _on_limits(space: Space, values: Floats) -> Floats:
         moved[:, space.free[ratio]] = space.least[ratio]
         if length is not None:
             moved[:, space.free[length]] /= np.sqrt(2 * space.least[ratio])
-    if shapes := free_shapes(space):
+    if shapes := _free_shapes(space):
         moved[:, space.free[shapes]] = space.most[shapes]
         for index, reach in reaches(space.process, moved[0]).items():
             if index in space.free:
@@ -131,7 +143,7 @@ def _on_limits(space: Space, values: Floats) -> Floats:
     return moved
 
 
-def free_shapes(space: Space) -> list[int]:
+def _free_shapes(space: Space) -> list[int]:
     return [k for k, slot in enumerate(space.slots) if slot.field == "smoothness"]
 
 

@@ -21,9 +21,8 @@ from mbgeo.families.response import Response
 from mbgeo.inference.laplace import Laplace
 from mbgeo.inference.propagation import Propagation
 from mbgeo.solvers import linalg
+from mbgeo.solvers.base import LATENT_JITTER
 from mbgeo.solvers.dense import Dense
-
-JITTER = 1e-9
 
 
 class Transport(Protocol):
@@ -72,7 +71,7 @@ class FieldTransport:
     @classmethod
     def of(cls, laplace: Laplace, values: Floats) -> "FieldTransport":
         at = laplace.solution(values).state.expansion
-        solver = replace(laplace.solver, jitter=JITTER)
+        solver = replace(laplace.solver, jitter=LATENT_JITTER)
         return cls(solver, laplace.rows, laplace.prior_rows, *at[:4], values[-1])  # type: ignore[arg-type, call-arg]
 
     @property

@@ -18,7 +18,7 @@ from mbgeo.models.model import Model
 from mbgeo.problems.coding import Categories, Thresholds
 from mbgeo.problems.indicators import IndicatorProblem
 from mbgeo.problems.specification import as_given
-from mbgeo.results.indicator_fit import IndicatorFit
+from mbgeo.results.indicators.fit import IndicatorFit
 from mbgeo.solvers.choice import Approximation
 from mbgeo.variography.empirical import Binning
 
@@ -41,6 +41,8 @@ class IndicatorModel:
         exposure: For ``"poisson"``, any column of exposures. Thresholds are then rates.
         censored: A column of ``"left"``, ``"right"`` or ``"none"``. A censored row's response is
             its limit.
+        beyond_limit: For a threshold beyond a row's limit, ``"estimate"`` its indicator from the
+            distribution of all the rows, or ``"omit"`` the row, which understates that tail.
         limits: The ``(lower, upper)`` ends of the tails; by default about those of the data.
         interpolation: Within each class, follow the ``"data"`` in it, or be ``"linear"``.
         doubt: For ``"simplicial"``, the probability that an observed class is wrong.
@@ -77,6 +79,7 @@ class IndicatorModel:
         trials: Hashable | None = None,
         exposure: Hashable | None = None,
         censored: Hashable | None = None,
+        beyond_limit: str = "estimate",
         limits: tuple[float | None, float | None] | None = None,
         interpolation: str = "data",
         doubt: float = 0.05,
@@ -97,6 +100,7 @@ class IndicatorModel:
                 thresholds=thresholds,
                 precision=precision,
                 interpolation=interpolation,
+                beyond_limit=beyond_limit,
                 **continuous,
                 **reading,
             )
@@ -107,6 +111,7 @@ class IndicatorModel:
         options: dict[str, Any] = {"method": method, "kernel": kernel, "nugget": nugget}
         options |= {"doubt": doubt, "approximation": approximation}
         given = options | precision | continuous | {"interpolation": interpolation}
+        given["beyond_limit"] = beyond_limit
         given["thresholds"] = coding.cuts if isinstance(coding, Thresholds) else None
         vars(self)["_problem"] = replace(
             IndicatorProblem.of(coding, **options), given=as_given(given)

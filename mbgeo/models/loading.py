@@ -15,7 +15,7 @@ from mbgeo.models.indicator import IndicatorModel
 from mbgeo.models.model import Model
 from mbgeo.models.multi import MultiModel
 from mbgeo.results import saving
-from mbgeo.results.indicator_fit import IndicatorFit
+from mbgeo.results.indicators.fit import IndicatorFit
 from mbgeo.storage import allowlist, codec, container
 
 
@@ -28,7 +28,7 @@ def load(path: container.PathLike, *, context: Mapping[str, Any] | None = None) 
     require_float64()
     context = context or {}
     try:
-        manifest, arrays = container.read(path)
+        version, manifest, arrays = container.read(path)
         if missing := [name for name in manifest["functions"] if name not in context]:
             wanted = ", ".join(f"{name!r}: ..." for name in missing)
             raise FileError(
@@ -37,11 +37,18 @@ def load(path: container.PathLike, *, context: Mapping[str, Any] | None = None) 
             )
         saved = codec.decode(manifest["content"], arrays, context)
         with quietly():  # the result's notes repeat what was said when it was made
-            return _restored(saved["model"], saved["result"], context)
+            return _restored(_migrated(saved["model"], version), saved["result"], context)
     except (FileError, ImportError, OSError):
         raise
     except Exception as error:  # a damaged manifest can fail anywhere
         raise FileError(f"{str(path)!r} does not hold a valid result: {error!r}") from error
+
+
+def _migrated(model: dict[str, Any], version: int) -> dict[str, Any]:
+    """An earlier format's model, with the options that give its own answers today."""
+    if version < 2 and model["class"] == "IndicatorModel":
+        model["options"]["beyond_limit"] = "omit"
+    return model
 
 
 def _restored(model: dict[str, Any], result: dict[str, Any], context: Mapping[str, Any]) -> Any:

@@ -1,6 +1,5 @@
 """Joint draws of the field, with and without data."""
 
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -44,9 +43,7 @@ class FieldSampler:
             approximation = "exact"
         delicate &= resolve(approximation, sites.size) is not None
         solver = make_solver(process, sites, np.zeros(sites.size), approximation, values)
-        # Smooth fields are singular on any fine grid. The floor covers a variance of zero.
-        jitter = _DELICATE_JITTER if delicate else JITTER
-        self._solver = replace(solver, jitter=jitter, noise=solver.noise + 1e-200)
+        self._solver = solver.for_drawing(_DELICATE_JITTER if delicate else JITTER)
         if delicate:
             self._require_variance(np.asarray(numbers.variance(locations)))
 

@@ -107,6 +107,7 @@ class Evidence:
 
     belief: soft.Soft
     sides: Ints
+    pooled: tuple[Floats, Floats] | None = None  # the distribution function of all the rows
 
     @classmethod
     def of(cls, rows: Rows, sides: Ints, kind: str | None) -> "Evidence":
@@ -129,12 +130,25 @@ class Evidence:
         """Each row's value, its limit, or the median of its distribution."""
         return self.belief.quantile(0.5)
 
+    def with_pooled(self, edges: Floats) -> "Evidence":
+        values, sides = self.centres, self.sides
+        edges = np.union1d(edges, values[sides != censoring.NONE].clip(edges[0], edges[-1]))
+        parts = (
+            values[sides == side] for side in (censoring.NONE, censoring.LEFT, censoring.RIGHT)
+        )
+        return replace(self, pooled=(edges, soft.pooled_distribution(edges, *parts)))
+
     def at_most(self, threshold: float) -> Floats:
-        """Each row's indicator, or NaN where its limit leaves that open."""
-        found = self.belief.at_most(threshold)
-        found[(self.sides == censoring.LEFT) & (found == 0)] = np.nan
-        right = self.sides == censoring.RIGHT
-        found[right] = np.where(threshold <= self.belief[0][right], 0, np.nan)
+        """Each row's indicator. Where a limit leaves it open: its ``pooled`` chance, or NaN."""
+        found, limits = self.belief.at_most(threshold), self.belief[0]
+        found[self.sides == censoring.RIGHT] = 0
+        below = (self.sides == censoring.LEFT) & (threshold < limits)
+        above = (self.sides == censoring.RIGHT) & (threshold > limits)
+        if self.pooled is None:
+            return np.where(below | above, np.nan, found)
+        share, at_limit = np.interp(threshold, *self.pooled), np.interp(limits, *self.pooled)
+        found[below] = share / at_limit[below]
+        found[above] = (share - at_limit[above]) / (1 - at_limit[above])
         return found
 
     def limits(self, cuts: Floats) -> tuple[float, float]:
@@ -184,9 +198,11 @@ class Thresholds:
         censored: Hashable | None,
         limits: Any,
         interpolation: str,
+        beyond_limit: str,
         **reading: Any,
     ) -> "Thresholds":
         check_choice("interpolation", interpolation, ("data", "linear"))
+        check_choice("beyond_limit", beyond_limit, ("estimate", "omit"))
         frame, column = tables.as_frame(table), _precision_column(soft, precision)
         if soft in ("binomial", "poisson"):
             if censored is not None:
@@ -200,6 +216,8 @@ class Thresholds:
         lower, upper = _limits(limits, evidence, cuts)
         values = evidence.spread_to(lower, upper) if interpolation == "data" else np.empty(0)
         shapes = Shapes.of(np.r_[lower, cuts, upper], values)
+        if censored is not None and beyond_limit == "estimate":
+            evidence = evidence.with_pooled(np.r_[lower, cuts, upper])
         found = cls(dataset, soft, censored, evidence, cuts, shapes)
         if not any(pd.Series(column).nunique() > 1 for column in found.cumulative.T):
             raise DataError(

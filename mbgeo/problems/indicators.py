@@ -157,7 +157,7 @@ def _columns(
     if (unknown := np.isnan(memberships).any(axis=1)).any():
         raise DataError(
             "Simplicial kriging needs every row's class, which censoring leaves open in "
-            f"{coding.dataset.rows.describe(unknown)}. Use method='indicator'."
+            f"{coding.dataset.rows.describe(unknown)}. Use beyond_limit='estimate'."
         )
     return labels, names, classes.log_ratios(memberships, doubt) if simplicial else memberships
 

@@ -390,19 +390,14 @@ class Result(Reported):
 
     def _facts(self) -> dict[str, str]:
         problem, dataset = self._problem, self._problem.dataset
-        dropped = len(dataset.rows.kept) - dataset.count
         facts = {
             "Formula": dataset.formula.text,
             "Kernel": problem.process.describe(),
-            "Rows": f"{dataset.count:,}" + (f" ({dropped:,} left out)" if dropped else ""),
+            **dataset.facts(),
             "Solver": self._solver.describe(),
         }
         if problem.process.boxcox is not None:
             facts["Transform"] = "log" if problem.process.boxcox == 0 else "Box-Cox"
-        if dataset.coordinates.geographic:
-            facts["Distances"] = "chords, in km"
-        elif dataset.coordinates.crs.unit:
-            facts["Distances"] = f"in {dataset.coordinates.crs.unit}"
         if len(ranges := self.practical_range):
             facts["Practical range"] = ", ".join(map(number, ranges))
         return facts

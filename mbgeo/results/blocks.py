@@ -63,7 +63,7 @@ class Nodes(NamedTuple):
     def in_runs(cls, problem: Problem, rows: Rows, block: Floats | None) -> Iterator["Nodes"]:
         count, each = rows.support_or(block).shape[:2]
         for run in tracked(chunks(count, max(_NODES_AT_ONCE // each, 1)), "Averaging"):
-            yield cls.of(problem, rows.take(np.isin(np.arange(count), np.r_[run])), block)
+            yield cls.of(problem, rows.take(run), block)
 
     @property
     def size(self) -> int:

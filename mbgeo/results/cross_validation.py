@@ -67,9 +67,9 @@ class Validator:
     def scored(
         self, predicted: Predicted, dataset: Dataset, scheme: str, level: float
     ) -> Validation:
-        problem, everyone = self.result._problem, np.arange(dataset.count)
+        problem = self.result._problem
         parts = [
-            (test, problem.scores(mixture, dataset.rows.take(np.isin(everyone, test)), level))
+            (test, problem.scores(mixture, dataset.rows.take(test), level))
             for test, mixture in predicted
         ]
         scheme += ", refitted" * self.refit
@@ -98,7 +98,7 @@ class Validator:
         if problem.size < len(everyone):  # a site's rows go together, and need its pseudo-datum
             return [(everyone, mixture.reweighted(-self._site_densities(targets)))]
         alone = mixture
-        if own.shape[1] > 1 or not (self.kriging.neighbors is self.kriging.radius is None):
+        if own.shape[1] > 1 or self.kriging.is_local:
             # By the chain rule, a set's density is that of each row given those before it.
             later = np.where(own >= own[:, :1], own, -1)
             alone = result._mixtures(

@@ -189,7 +189,7 @@ class GeneralisedResult(LatentResult):
 
     def _responses(self, sets: Floats, trends: Floats, each: int, rng: Any) -> Floats:
         problem, parts = self._problem, []
-        solver = replace(self._solver, jitter=JITTER, noise=self._solver.noise + 1e-200)
+        solver = self._solver.for_drawing(JITTER)
         trials = problem.dataset.rows.extras.get(TRIALS, np.ones(1))[:, None]
         for values, trend in zip(sets, trends, strict=True):
             field = solver.colour(values, rng.standard_normal((each, problem.size)).T)[problem.unit]

@@ -38,6 +38,10 @@ class Kriging(NamedTuple):
     radius: float | None = None
     trend: str = "global"
 
+    @property
+    def is_local(self) -> bool:
+        return self.neighbors is not None or self.radius is not None
+
 
 class Averaging(NamedTuple):
     """The user's choice of what each prediction is an average over."""

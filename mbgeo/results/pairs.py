@@ -39,17 +39,12 @@ class Cloud:
         if (stratum := dataset.rows.stratum) is not None:
             wanted &= stratum[first] == stratum[second]
         first, second = first[wanted], second[wanted]
-        labels = (
-            dataset.labels if dataset.rows.index.is_unique else np.flatnonzero(dataset.rows.kept)
-        )
+        unique = dataset.rows.index.is_unique
+        labels = dataset.labels.to_flat_index() if unique else np.flatnonzero(dataset.rows.kept)
         table = pd.DataFrame(
             {
-                "first": list(labels[first])
-                if isinstance(labels, pd.MultiIndex)
-                else labels[first],
-                "second": list(labels[second])
-                if isinstance(labels, pd.MultiIndex)
-                else labels[second],
+                "first": labels[first],
+                "second": labels[second],
                 "distance": distance[wanted],
                 "gamma": (residuals[first] - residuals[second]) ** 2 / 2,
             }

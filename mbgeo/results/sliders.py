@@ -6,15 +6,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from mbgeo.extras import require
 from mbgeo.kernels.parameters import Kind
 from mbgeo.results.variogram import VariogramFit
 
-try:
-    import ipywidgets
-except ImportError as error:
-    raise ImportError(
-        "Fitting by eye needs ipywidgets: install mbgeo's 'widgets' extra."
-    ) from error
+ipywidgets = require("ipywidgets", "widgets")
 
 
 class Sliders:

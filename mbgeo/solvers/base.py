@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import jax
@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 # A row that the others predict to this share of its variance makes K singular in float64.
 SINGULAR = 1e-11
 JITTER = 1e-10
+LATENT_JITTER = 1e-9  # for the values of a field without any noise
 
 
 class Moments(NamedTuple):
@@ -92,6 +93,10 @@ class Solver:
 
     def describe(self) -> str:
         raise NotImplementedError
+
+    def for_drawing(self, jitter: float) -> Self:
+        """Regular even for a smooth field on a fine grid, or for a variance of zero."""
+        return replace(self, jitter=jitter, noise=self.noise + 1e-200)
 
     def threads(self) -> AbstractContextManager[Any]:
         """The context to run a series of calls in."""

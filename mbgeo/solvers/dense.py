@@ -119,7 +119,7 @@ class Dense(Solver):
             pushed[k] += signal @ solved
         products = xp.array(pushed).reshape(len(pushed), *solved.shape)
         gram, gram_slopes = columns.T @ solved, -solved.T @ products
-        logdet = _logdet(pivots, 1 / (precision * matrix.diagonal()))
+        logdet = _logdet(pivots, 1 / xp.maximum(precision * matrix.diagonal(), 1))
 
         # Average information, ½ (∂K α)' P (∂K α), where P is K⁻¹ with the trend projected out.
         steady = xp.where(xp.isnan(logdet), np.eye(len(gram)), gram)

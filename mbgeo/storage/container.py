@@ -10,7 +10,7 @@ import numpy as np
 
 from mbgeo.errors import FileError
 
-FORMAT = 1
+FORMAT = 2
 Arrays: TypeAlias = dict[str, np.ndarray]
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -35,7 +35,8 @@ def write(path: PathLike, manifest: Any, arrays: Arrays) -> None:
         draft.replace(target)
 
 
-def read(path: PathLike) -> tuple[Any, Arrays]:
+def read(path: PathLike) -> tuple[int, Any, Arrays]:
+    """The format, the manifest and the arrays."""
     import xarray as xr
 
     with Path(path).expanduser().open("rb") as file:
@@ -53,4 +54,5 @@ def read(path: PathLike) -> tuple[Any, Arrays]:
             f"{str(path)!r} has format {version}, from a newer mbgeo. This one reads up to format "
             f"{FORMAT}: upgrade it."
         )
-    return json.loads(manifest), {str(name): array.values for name, array in dataset.items()}
+    arrays = {str(name): array.values for name, array in dataset.items()}
+    return int(version), json.loads(manifest), arrays

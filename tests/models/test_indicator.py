@@ -15,7 +15,7 @@ from mbgeo.errors import DataError, ModelError, TooLargeError
 from mbgeo.solvers.dense import Dense
 from mbgeo.solvers.neighbourhood import Neighbourhood
 from mbgeo.variography import empirical
-from tests.support import distances, reference, universal_kriging
+from tests.support import distances, field, reference, universal_kriging
 
 FIXED = {"kernel": mg.Exponential(variance=0.15, range=300), "nugget": 0.07}
 JURA = {"coords": ["Xloc", "Yloc"]}
@@ -136,16 +136,47 @@ def test_soft_indicators_are_probabilities(options, cuts, law):
     assert_allclose(fit.score(data).to_frame()["observed"], each.median())
 
 
-def test_a_limit_leaves_the_indicators_beyond_it_unknown():
+def test_on_request_a_limit_omits_its_row_from_the_indicators_beyond_it():
     data, cuts = censor(MEUSE), [150, 200, 1000, 1200]
     with pytest.warns(mg.MbgeoWarning, match="zinc ≤ 150, zinc ≤ 1200: Rows whose limit"):
-        fit = fitted(data=data, thresholds=cuts, censored="side", **FIXED)
+        fit = fitted(data=data, thresholds=cuts, censored="side", beyond_limit="omit", **FIXED)
     found = fit.predict(NEW)
     for cut, unknown in zip(cuts, ["left", "", "", "right"], strict=True):
         known = MEUSE[data["side"] != unknown]
         assert_allclose(found.raw[cut], textbook(known, known["zinc"] <= cut), atol=1e-10)
     assert found.quantile(1e-4).min() < data["zinc"].min()
     assert len(fit.score(data).to_frame()) == (data["side"] == "none").sum()
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_an_indicator_beyond_a_limit_is_its_kaplan_meier_chance(side):
+    rng, sign = np.random.default_rng(0), 1 if side == "right" else -1
+    limits, cuts = rng.choice([150.5, 300.5, 700.5], len(MEUSE)), np.array([200.5, 400.5, 900.5])
+    hidden = (sign * MEUSE["zinc"] > sign * limits).to_numpy()
+    shown = np.where(hidden, limits, MEUSE["zinc"])
+    data = MEUSE.assign(zinc=shown, side=np.where(hidden, side, "none"))
+    survival = stats.ecdf(stats.CensoredData.right_censored(sign * shown, hidden)).sf.evaluate
+    cuts = cuts[:2] if side == "right" else cuts  # past the last limit, no row is measured
+    outward = np.minimum(survival(sign * cuts) / survival(sign * shown)[:, None].clip(1e-9), 1)
+    chances = np.where(
+        hidden[:, None], outward if side == "left" else 1 - outward, shown[:, None] <= cuts
+    )
+    found = fitted(data=data, thresholds=cuts, censored="side", **FIXED).predict(NEW)
+    assert_allclose(found.raw, textbook(data, chances), atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["indicator", "median"])
+def test_several_detection_limits_leave_the_probabilities_unbiased(method):
+    table, cuts = field(1500, mg.Exponential(variance=1, range=0.05)), [1.0, 1.7, 3.0]
+    limits = np.resize([0.5, 2.3], len(table))
+    hidden = table["z"] <= limits
+    data = table.assign(z=table["z"].mask(hidden, limits), side=np.where(hidden, "left", "none"))
+    options = {"kernel": mg.Exponential(variance=0.1, range=0.05), "nugget": 0.1, "method": method}
+    found, uncensored = (
+        fitted("z ~ 1", rows, thresholds=cuts, **options, **more).predict(field(400, seed=1))
+        for rows, more in ((data, {"censored": "side"}), (table, {}))
+    )
+    assert_allclose(found.cumulative.mean(), uncensored.cumulative.mean(), atol=0.03)
 
 
 def test_simplicial_kriging_matches_kriging_in_an_orthonormal_basis():
@@ -178,18 +209,20 @@ def test_probabilities_are_valid_on_any_data(seed, method):
 def test_intervals_cover_skewed_fields_and_means_are_unbiased():
     sites = pd.DataFrame(np.random.default_rng(0).random((600, 2)), columns=["x", "y"])
     kernel, coverages, biases = mg.Exponential(variance=1, range=0.15), [], []
-    for field in np.exp(mg.simulate(kernel, sites, nugget=0.2, draws=10, seed=0)):
-        data = sites.assign(z=field)
+    for values in np.exp(mg.simulate(kernel, sites, nugget=0.2, draws=10, seed=0)):
+        data = sites.assign(z=values)
         found = fitted("z ~ 1", data[:160], thresholds=7).score(data[160:], level=0.6)
         coverages.append(found["coverage"])
-        biases.append(found["bias"] / field.std())
+        biases.append(found["bias"] / values.std())
     assert abs(np.mean(coverages) - 0.6) < 0.07
     assert abs(np.mean(biases)) < 3 / np.sqrt(160 * 10)
 
 
+@pytest.mark.parametrize("beyond", ["estimate", "omit"])
 @pytest.mark.parametrize("options", [{}, {"neighbors": 12}])
-def test_leave_one_out_equals_leaving_rows_out(options):
-    fit = fitted(data=censor(MEUSE), thresholds=[150, 400], censored="side", **FIXED)
+def test_leave_one_out_equals_leaving_rows_out(options, beyond):
+    limits = {"censored": "side", "beyond_limit": beyond}
+    fit = fitted(data=censor(MEUSE), thresholds=[150, 400], **limits, **FIXED)
     quick = fit.cross_validate(**options).to_frame()
     rows = quick.index[[0, 60, -1]]
     folds = [(np.delete(np.arange(155), row), [row]) for row in rows]
@@ -341,11 +374,21 @@ def test_grids_plots_and_summaries_keep_names_as_text(grid):
         ("zinc ~ 1", {"thresholds": 3, "soft": "binomial", "trials": "one"}, DataError, "exceed"),
         (
             "zinc ~ 1",
-            {"thresholds": [150], "censored": "side", "method": "simplicial"},
+            {
+                "thresholds": [150],
+                "censored": "side",
+                "beyond_limit": "omit",
+                "method": "simplicial",
+            },
             DataError,
             "every row's class",
         ),
-        ("zinc ~ side", {"thresholds": [150], "censored": "side"}, DataError, "cannot estimate"),
+        (
+            "zinc ~ side",
+            {"thresholds": [150], "censored": "side", "beyond_limit": "omit"},
+            DataError,
+            "cannot estimate",
+        ),
     ],
 )
 def test_bad_models_are_refused(formula, options, error, message):

@@ -1,4 +1,4 @@
-"""One small result of each kind. ``python -m tests.storage.kinds FOLDER`` saves them there."""
+"""One small result of each kind. ``python -m tests.storage.kinds FOLDER [KIND ...]`` saves them."""
 
 import json
 import sys
@@ -100,6 +100,9 @@ KINDS = {
     "thresholds": lambda: mg.IndicatorModel(
         "limit ~ 1", table(), thresholds=[2, 3], censored="side"
     ).fit(),
+    "open_limits": lambda: mg.IndicatorModel(
+        "limit ~ 1", table(), thresholds=[1, 2, 3], censored="side"
+    ).fit(),
     "categories": lambda: mg.IndicatorModel("soil ~ 1", table(), method="simplicial").fit(),
     "idw": lambda: mg.idw("z ~ 1", table(), neighbors=5),
 }
@@ -113,7 +116,7 @@ def answers(result):
 
 if __name__ == "__main__":
     folder, expected = Path(sys.argv[1]), {}
-    for name, make in KINDS.items():
-        (result := make()).save(folder / f"{name}.nc")
+    for name in sys.argv[2:] or KINDS:
+        (result := KINDS[name]()).save(folder / f"{name}.nc")
         expected[name] = answers(result)
     (folder / "answers.json").write_text(json.dumps(expected, indent=1) + "\n")

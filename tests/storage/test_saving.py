@@ -18,10 +18,14 @@ FORMAT_1 = Path(__file__).parent / "format1"
 FIXED = {"kernel": mg.Exponential(variance=1, range=0.2), "nugget": 0.1}
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_format_1_opens_and_predicts_what_another_process_did(kind, tmp_path):
-    expected = pd.DataFrame(json.loads((FORMAT_1 / "answers.json").read_text())[kind])
-    loaded = mg.load(FORMAT_1 / f"{kind}.nc", context=CONTEXT)
+@pytest.mark.parametrize(
+    "path",
+    sorted(FORMAT_1.parent.glob("format*/**/*.nc")),
+    ids=lambda p: f"{p.parent.name}/{p.stem}",
+)
+def test_each_format_opens_and_predicts_what_its_release_did(path, tmp_path):
+    expected = pd.DataFrame(json.loads(path.with_name("answers.json").read_text())[path.stem])
+    loaded = mg.load(path, context=CONTEXT)
     loaded.save(tmp_path / "again.nc")
     again = mg.load(tmp_path / "again.nc", context=CONTEXT)
     for result in (loaded, again, pickle.loads(pickle.dumps(loaded))):

@@ -85,9 +85,9 @@ class IndicatorKriger:
 
     def _teams(self, kriging: Kriging) -> list[list[Group]]:
         """Groups with the same neighbours. Global ones go alone: each holds a large factor."""
-        teams, is_global = defaultdict(list), kriging.neighbors is kriging.radius is None
+        teams = defaultdict(list)
         for k, group in enumerate(self.groups):
-            alone = is_global or group.result._problem.process.is_anisotropic
+            alone = not kriging.is_local or group.result._problem.process.is_anisotropic
             teams[k if alone else group.known.tobytes()].append(group)
         return list(teams.values())
 

@@ -10,7 +10,7 @@ import pandas as pd
 from mbgeo.arrays import Flags, Floats
 from mbgeo.data.tables import level_name
 from mbgeo.errors import DataError, check_choice
-from mbgeo.results.indicator_prediction import labelled
+from mbgeo.results.indicators.prediction import labelled
 from mbgeo.results.report import Report
 from mbgeo.results.validation import Validation
 from mbgeo.validation import scores

@@ -14,10 +14,11 @@ from mbgeo.kernels.base import Kernel
 from mbgeo.prediction.classes import Classes
 from mbgeo.problems.coding import Categories, Thresholds
 from mbgeo.problems.indicators import IndicatorProblem
-from mbgeo.results import indicator_validation, indicator_variograms, saving
+from mbgeo.results import saving
 from mbgeo.results.base import Result
-from mbgeo.results.indicator_kriging import IndicatorKriger
-from mbgeo.results.indicator_prediction import CategoryPrediction, ThresholdPrediction
+from mbgeo.results.indicators import validation, variograms
+from mbgeo.results.indicators.kriging import IndicatorKriger
+from mbgeo.results.indicators.prediction import CategoryPrediction, ThresholdPrediction
 from mbgeo.results.layout import Layout
 from mbgeo.results.mapping import Kriging, warn_of_missed
 from mbgeo.results.report import Report, Reported, number
@@ -53,7 +54,7 @@ class IndicatorFit(Reported):
     @classmethod
     def of(cls, problem: IndicatorProblem, binning: dict[str, Any], weights: str) -> "IndicatorFit":
         check_choice("weights", weights, WEIGHTS)
-        values, notes = indicator_variograms.estimate(problem.modelled, binning, weights)
+        values, notes = variograms.estimate(problem.modelled, binning, weights)
         if flat := [one.name for one in problem.indicators if one.is_flat]:
             notes.append(
                 f"For {', '.join(flat)}: The indicator is constant, or the trend explains it "
@@ -133,7 +134,7 @@ class IndicatorFit(Reported):
             for k, one in zip(problem.labels, problem.indicators, strict=True)
             if not one.is_flat
         }
-        found = indicator_variograms.empirical(list(varied.values()), self._binning)
+        found = variograms.empirical(list(varied.values()), self._binning)
         return dict(zip(varied, found, strict=True))
 
     @refusing(block="an average of indicators is not the indicator of an average. Use a Model")
@@ -190,7 +191,7 @@ class IndicatorFit(Reported):
         trend: str = "global",
     ) -> Validation:
         """Score predictions of a hold-out table, which also has the response."""
-        return indicator_validation.hold_out(self, test, level, Kriging(neighbors, radius, trend))
+        return validation.hold_out(self, test, level, Kriging(neighbors, radius, trend))
 
     def cross_validate(
         self,
@@ -208,22 +209,20 @@ class IndicatorFit(Reported):
         The thresholds, the tails and the shapes within classes stay those of all the rows.
         """
         kriging = Kriging(neighbors, radius, trend)
-        return indicator_validation.cross_validate(self, folds, refit, level, seed, kriging)
+        return validation.cross_validate(self, folds, refit, level, seed, kriging)
 
     def summary(self) -> Report:
         """Each indicator's variogram, and any warnings."""
         problem, coding, dataset = self._problem, self._problem.coding, self._problem.coding.dataset
-        dropped, results = len(dataset.rows.kept) - dataset.count, self._results.values()
+        results = self._results.values()
         facts = {
             "Formula": dataset.formula.text,
             "Kernel": "; ".join(dict.fromkeys(r._problem.process.describe() for r in results)),
-            "Rows": f"{dataset.count:,}" + (f" ({dropped:,} left out)" if dropped else ""),
+            **dataset.facts(),
             "Weights": self.weights,
         }
         if problem.median is not None:
             facts["Variogram"] = f"that of {problem.median.name}"
-        if dataset.coordinates.geographic:
-            facts["Distances"] = "chords, in km"
         if isinstance(coding, Thresholds):
             facts |= {"Soft": coding.soft} if coding.soft else {}
             ends = coding.shapes.knots[0, 0], coding.shapes.knots[-1, -1]
@@ -242,9 +241,9 @@ class IndicatorFit(Reported):
         modelled = zip(self._problem.modelled, self._values, strict=True)
         if not (shown := [(one, values) for one, values in modelled if len(values)]):
             raise ModelError("The trend explains every indicator, so there is no variogram.")
-        variograms = indicator_variograms.empirical([one for one, _ in shown], self._binning)
+        empirical = variograms.empirical([one for one, _ in shown], self._binning)
         axes = style.panels(len(shown), ax, size=(3.8, 2.9))
-        for panel, (one, values), variogram in zip(axes, shown, variograms, strict=True):
+        for panel, (one, values), variogram in zip(axes, shown, empirical, strict=True):
             variogram.plot({"fitted": Result(one.problem, values)}, ax=panel)
             style.label(panel, y="semivariance", title=one.name)
             if panel is not axes[0] and (legend := panel.get_legend()):

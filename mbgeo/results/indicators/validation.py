@@ -14,15 +14,15 @@ from mbgeo.prediction.classes import Classes
 from mbgeo.problems.coding import Categories
 from mbgeo.problems.indicators import IndicatorProblem
 from mbgeo.progress import tracked
-from mbgeo.results.category_validation import CategoryValidation
-from mbgeo.results.indicator_prediction import most_likely
+from mbgeo.results.indicators.categories import CategoryValidation
+from mbgeo.results.indicators.prediction import most_likely
 from mbgeo.results.mapping import Kriging
 from mbgeo.results.validation import Validation
 from mbgeo.validation import folds as folding
 from mbgeo.validation import scores
 
 if TYPE_CHECKING:
-    from mbgeo.results.indicator_fit import IndicatorFit
+    from mbgeo.results.indicators.fit import IndicatorFit
 
 _NOT_REFITTED = (
     "The variograms were not refitted: they have seen the held-out rows, which flatters the "
