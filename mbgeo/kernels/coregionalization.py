@@ -212,8 +212,8 @@ class Coregionalised(Process):
         floor = (sill[a, a] * ratio + sill[b, b] / ratio) / 2 - sill[a, b]
         return cross + jnp.where(lags.weight, floor, 0.0)
 
-    def isotropic(self, locations: Locations, spacing: float = 0.0) -> Floats:
-        return super().isotropic(Locations(locations.axes))
+    def isotropic(self, locations: Locations, apart: float = 0.0, spacing: float = 0.0) -> Floats:
+        return super().isotropic(Locations(locations.axes), spacing=spacing)
 
     def describe(self) -> str:
         return f"Coregionalization({self._structures!r})"

@@ -41,6 +41,11 @@ class Locations(NamedTuple):
     def size(self) -> int:
         return len(self.axes[0])
 
+    @property
+    def spacing(self) -> float:
+        """Roughly the horizontal distance between neighbours, were they evenly spread."""
+        return float(max(map(np.ptp, self.axes[:2])) / self.size ** (1 / len(self.axes)))
+
     def map(self, function: Callable[[Array], Array]) -> "Locations":
         return jax.tree.map(function, self)
 

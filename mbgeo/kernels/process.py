@@ -11,7 +11,7 @@ import numpy as np
 
 from mbgeo.arrays import Array, Flags, Floats, namespace
 from mbgeo.errors import ModelError
-from mbgeo.kernels.anisotropy import Anisotropy
+from mbgeo.kernels import metrics
 from mbgeo.kernels.base import Kernel, Term
 from mbgeo.kernels.families import Microscale
 from mbgeo.kernels.locations import Locations
@@ -285,26 +285,15 @@ class Process(Node):
             for index, kernel in enumerate(self.kernels)
         )
 
-    def isotropic(self, locations: Locations, spacing: float = 0.0) -> Floats:
-        """Points whose distances follow the largest term's anisotropy, for neighbour searches.
-
-        Strata lie ``spacing`` apart along an extra axis.
-        """
-        points = np.column_stack(locations.axes)
-        for index, kernel in enumerate(self.kernels):
-            largest = max(kernel.terms(), key=_structured_variance)
-            if isinstance(metric := getattr(largest, "anisotropy", None), Anisotropy):
-                rows = np.s_[:] if locations.stratum is None else locations.stratum == index
-                points[rows] = np.column_stack(metric.stretch(locations.take(rows).axes))
+    def isotropic(self, locations: Locations, apart: float = 0.0, spacing: float = 0.0) -> Floats:
+        """Points for neighbour searches, with the strata ``apart`` along an extra axis."""
         if locations.stratum is None:
-            return points
-        return np.column_stack([points, spacing * locations.stratum])
-
-
-def _structured_variance(term: Term) -> float:
-    if not hasattr(term, "anisotropy"):
-        return -1.0
-    return np.inf if term.unbounded else getattr(term, "variance", None) or 0.0
+            return metrics.isotropic(self.kernels[0], locations.axes, spacing)
+        points = np.column_stack([*locations.axes, apart * locations.stratum])
+        for index, kernel in enumerate(self.kernels):
+            rows = locations.stratum == index
+            points[rows, :-1] = metrics.isotropic(kernel, locations.take(rows).axes, spacing)
+        return points
 
 
 def _average(

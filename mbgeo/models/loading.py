@@ -37,18 +37,22 @@ def load(path: container.PathLike, *, context: Mapping[str, Any] | None = None) 
             )
         saved = codec.decode(manifest["content"], arrays, context)
         with quietly():  # the result's notes repeat what was said when it was made
-            return _restored(_migrated(saved["model"], version), saved["result"], context)
+            return _restored(*_migrated(saved["model"], saved["result"], version), context)
     except (FileError, ImportError, OSError):
         raise
     except Exception as error:  # a damaged manifest can fail anywhere
         raise FileError(f"{str(path)!r} does not hold a valid result: {error!r}") from error
 
 
-def _migrated(model: dict[str, Any], version: int) -> dict[str, Any]:
-    """An earlier format's model, with the options that give its own answers today."""
-    if version < 2 and model["class"] == "IndicatorModel":
-        model["options"]["beyond_limit"] = "omit"
-    return model
+def _migrated(
+    model: dict[str, Any], result: dict[str, Any], version: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """An earlier format's content, with the settings that give its own answers today."""
+    if version < 2:
+        result["spacing"] = 0.0
+        if model["class"] == "IndicatorModel":
+            model["options"]["beyond_limit"] = "omit"
+    return model, result
 
 
 def _restored(model: dict[str, Any], result: dict[str, Any], context: Mapping[str, Any]) -> Any:

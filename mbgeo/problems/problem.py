@@ -330,7 +330,7 @@ class Problem:
         scales = Scales.of(self.process, self.dataset.points, self._residual_variance, log_centre)
         return Space(self.process, scales)
 
-    def solver(self, values: Floats | None = None) -> Solver:
+    def solver(self, values: Floats | None = None, spacing: float | None = None) -> Solver:
         """A solver for these sites. An approximate one follows the anisotropy in ``values``."""
         return make_solver(
             self.process,
@@ -338,6 +338,7 @@ class Problem:
             self.noise,
             self.approximation,
             self.space.neutral if values is None else values,
+            spacing,
         )
 
     # What a problem whose data are not plainly Gaussian does in its own way.

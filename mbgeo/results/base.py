@@ -226,6 +226,7 @@ class Result(Reported):
             "method": self.method,
             "params": dict(zip(names, self._values.tolist(), strict=True)),
             "neighbours_chosen_at": dict(zip(names, metric.tolist(), strict=True)),
+            "spacing": getattr(solver, "spacing", 0.0),
             "jitter": solver.jitter,
             "notes": self.notes,
         }
@@ -238,7 +239,7 @@ class Result(Reported):
         )
         Result.__init__(result := object.__new__(cls), problem, values)
         result.method, result.notes = state["method"], state["notes"]
-        result._solver = replace(problem.solver(metric), jitter=state["jitter"])
+        result._solver = replace(problem.solver(metric, state["spacing"]), jitter=state["jitter"])
         return result
 
     def _refit(self, problem: Problem) -> "Result":

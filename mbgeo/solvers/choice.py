@@ -1,6 +1,7 @@
 """Which solver suits a data set."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -56,9 +57,17 @@ def require_exact_size(count: int) -> None:
 
 
 def make_solver(
-    process: Process, sites: Locations, noise: Floats, approximation: Approximation, values: Floats
+    process: Process,
+    sites: Locations,
+    noise: Floats,
+    approximation: Approximation,
+    values: Floats,
+    spacing: float | None = None,
 ) -> Solver:
-    """An approximate solver chooses its neighbours by the anisotropy in ``values``."""
+    """An approximate solver chooses its neighbours by the anisotropy in ``values``.
+
+    Nested terms blend theirs as they matter at the sites' ``spacing``; at 0, the largest decides.
+    """
     if (chosen := resolve(approximation, sites.size)) is None:
         require_exact_size(sites.size)
         return Dense.of(process, sites, noise)
@@ -67,15 +76,10 @@ def make_solver(
             f"Vecchia takes up to {MAX_SITES:,} locations and {_MOST_NEIGHBOURS} neighbours, "
             f"not {sites.size:,} and {chosen.neighbors:,}."
         )
-    numbers = process.at(values)
-    apart = (
-        2 * np.linalg.norm(np.ptp(numbers.isotropic(sites), axis=0))
-        if sites.stratum is not None
-        else 0
-    )
-    return BlockVecchia.over(
-        numbers.isotropic(sites, float(apart)), process, sites, noise, chosen.neighbors, values
-    )
+    spacing = sites.spacing if spacing is None else spacing
+    place = partial(process.at(values).isotropic, sites, spacing=spacing)
+    apart = 0.0 if sites.stratum is None else 2 * float(np.linalg.norm(np.ptp(place(), axis=0)))
+    return BlockVecchia.over(place(apart), process, sites, noise, chosen.neighbors, values, spacing)
 
 
 def pilot(solver: Solver, process: Process, values: Floats) -> Solver | None:

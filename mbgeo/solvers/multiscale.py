@@ -35,10 +35,11 @@ class MultiscaleInterpolator:
     gram: Floats
     order: Ints  # coarse to fine
     neighbors: int
+    spacing: float
 
     @cached_property
     def _space(self) -> SearchSpace:
-        return SearchSpace(self.solver, self.values)
+        return SearchSpace(self.solver, self.values, self.spacing)
 
     @cached_property
     def _trees(self) -> list[KDTree]:

@@ -28,11 +28,12 @@ _SITES_AT_ONCE = 200_000
 class SearchSpace:
     """Where neighbours are sought: isotropic for the kernel, with strata far apart."""
 
-    def __init__(self, solver: Solver, values: Floats) -> None:
+    def __init__(self, solver: Solver, values: Floats, spacing: float = 0.0) -> None:
         self._process = solver.process(values.tolist())
         sites = solver.sites.take(np.s_[: solver.count])
         self.dimension, self._stratum = len(sites.axes), sites.stratum
         self.reach = np.inf if sites.stratum is None else 1e7 * max(map(np.ptp, sites.axes))
+        self._spacing = spacing
         self.sites = self.place(sites)
 
     @property
@@ -49,7 +50,7 @@ class SearchSpace:
         return [(np.r_[rows, none], quick_tree(self.sites[rows])) for rows in self.variables]
 
     def place(self, locations: Locations) -> Floats:
-        return self._process.isotropic(locations, 2 * self.reach)
+        return self._process.isotropic(locations, 2 * self.reach, self._spacing)
 
 
 class Part(NamedTuple):

@@ -56,6 +56,7 @@ class BlockVecchia(Solver):
     weights: Array
     slots: Array  # where each site lies among the members of all blocks
     metric: Array  # the parameter vector whose anisotropy chose the blocks
+    spacing: float  # at which nested terms blended their anisotropies
     members: int = field(metadata={"static": True})
     neighbors: int = field(metadata={"static": True})
 
@@ -68,6 +69,7 @@ class BlockVecchia(Solver):
         noise: Floats,
         neighbors: int,
         metric: Floats,
+        spacing: float,
     ) -> "BlockVecchia":
         """Blocks as accurate as ``neighbors`` for each site, by the distances of ``points``."""
         members = int(np.clip(round(neighbors * 24 / 30), 2, 64))
@@ -90,6 +92,7 @@ class BlockVecchia(Solver):
             weights=1.0 * (np.arange(capacity) < batches),
             slots=slots,
             metric=metric,
+            spacing=spacing,
             members=members,
             neighbors=neighbors,
         )
@@ -254,7 +257,7 @@ class BlockVecchia(Solver):
 
     @cached_property
     def _surroundings(self) -> Ints:
-        points = SearchSpace(self, self.metric).sites
+        points = SearchSpace(self, self.metric, self.spacing).sites
         return surrounding_blocks(points, self.members, self.blocks.shape[-1] - self.members)
 
     def varying_noise(self, values: Floats) -> Callable[[Floats], Inverse]:
@@ -280,5 +283,5 @@ class BlockVecchia(Solver):
         whitened = np.asarray(self.whiten(values, columns)[1])
         order = self.order[: self.count]
         return MultiscaleInterpolator(
-            self._plain, values, columns, whitened.T @ whitened, order, self.neighbors
+            self._plain, values, columns, whitened.T @ whitened, order, self.neighbors, self.spacing
         )

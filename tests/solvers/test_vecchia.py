@@ -115,6 +115,15 @@ def test_neighbours_follow_the_anisotropy():
     assert divergence(table, kernel=squeezed, nugget=0.1) < 2 * stretched + 0.01
 
 
+@pytest.mark.parametrize(("length", "angle"), [(1, 0), (5, 40)])
+def test_terms_of_differing_anisotropy_lose_little_accuracy(length, angle):
+    table, local = field(1500), mg.Matern(variance=1, range=0.04, smoothness=1.5)
+    tilt = mg.Anisotropy(angle=angle, ratio=0.1)
+    regional = mg.Exponential(variance=2, range=length, anisotropy=tilt)
+    alone, nested = (divergence(table, kernel=k, nugget=0.01) for k in (local, regional + local))
+    assert nested < 3 * alone, "either term's own metric is over six times as far as `alone`"
+
+
 @given(st.integers(0, 1000), st.integers(1, 400), st.integers(1, 3), st.sampled_from([3, 1000]))
 def test_each_site_is_a_member_once_and_conditions_on_earlier_ones(
     seed, count, dimension, distinct

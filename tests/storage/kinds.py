@@ -83,9 +83,16 @@ def _vecchia():
     return mg.Model("z ~ a", table(60), kernel=kernel, approximation=mg.Vecchia(4)).fit("ml")
 
 
+def _nested_vecchia():
+    regional = mg.Exponential(variance=2, range=3, anisotropy=mg.Anisotropy(angle=30, ratio=0.1))
+    options = {"kernel": regional + mg.Exponential(range=0.1), "approximation": mg.Vecchia(4)}
+    return mg.Model("z ~ a", table(60), nugget=0.1, **options).fit()
+
+
 KINDS = {
     "reml": lambda: mg.Model("exp(z) ~ a", table(), transform="log", groups="soil").fit(),
     "vecchia": _vecchia,
+    "nested_vecchia": _nested_vecchia,
     "variogram": _variogram,
     "own_functions": _own_functions,
     "raster": _raster,
