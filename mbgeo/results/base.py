@@ -1,5 +1,6 @@
 """What fits and posteriors share: they predict, simulate and validate in the same way."""
 
+import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -33,6 +34,7 @@ from mbgeo.results.report import Report, Reported, number
 from mbgeo.results.simulation import Simulation
 from mbgeo.results.validation import Validation
 from mbgeo.solvers.base import JITTER, Solver
+from mbgeo.solvers.choice import make_solver
 from mbgeo.solvers.neighbourhood import Neighbourhood
 from mbgeo.storage.container import PathLike
 from mbgeo.validation.folds import Folds
@@ -221,12 +223,12 @@ class Result(Reported):
     def _state(self) -> dict[str, Any]:
         """What ``_restored`` needs beside the problem. This is part of the file format."""
         names, solver = self._problem.process.names, self._solver
-        metric = getattr(solver, "metric", self._values)
+        metric, spacing = self._neighbours_chosen_at
         return {
             "method": self.method,
             "params": dict(zip(names, self._values.tolist(), strict=True)),
             "neighbours_chosen_at": dict(zip(names, metric.tolist(), strict=True)),
-            "spacing": getattr(solver, "spacing", 0.0),
+            "spacing": spacing,
             "jitter": solver.jitter,
             "notes": self.notes,
         }
@@ -312,6 +314,26 @@ class Result(Reported):
                 "as jitter."
             )
         return solver
+
+    @property
+    def _neighbours_chosen_at(self) -> tuple[Floats, float]:
+        return getattr(self._solver, "metric", self._values), getattr(self._solver, "spacing", 0.0)
+
+    def _approximated_like(self, other: "Result") -> Self:
+        """This result under another's neighbours, whose errors then cancel between likelihoods."""
+        problem, its = self._problem, other._problem
+        if (problem.is_exact and its.is_exact) or problem.process.strata != its.process.strata:
+            return self
+        chosen = other._neighbours_chosen_at
+        solver = make_solver(its.process, problem.sites, problem.noise, its.approximation, *chosen)
+        if np.array_equal(getattr(solver, "blocks", ()), getattr(self._solver, "blocks", ())):
+            return self
+        own: dict[str, Any] = {} if its.is_exact else {"metric": self._values}
+        twin, structure = copy.copy(self), problem.process.structure
+        twin._solver = replace(solver, structure=structure, jitter=self._solver.jitter, **own)
+        for name in ("loglik", "_full_loglik"):
+            vars(twin).pop(name, None)
+        return twin
 
     def _kriger(self, kriging: Kriging = Kriging(), part: Problem | None = None) -> Kriger:  # noqa: B008
         """Kriging with this result's solver, or with the same settings on part of its data."""

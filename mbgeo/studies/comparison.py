@@ -16,7 +16,6 @@ from mbgeo.models.classical import InverseDistance
 from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
 from mbgeo.results.base import Result, by_name
-from mbgeo.results.likelihood_fit import LikelihoodFit
 from mbgeo.results.multi import MultiResult
 from mbgeo.results.report import Report, Reported, number
 from mbgeo.results.variogram import VariogramFit
@@ -51,6 +50,10 @@ def compare(
         same_restricted_data(fit._problem, restricted[0]._problem) for fit in restricted
     )
     notes = [] if one_trend else ["REML values are left out, since the fits' trends differ."]
+    results = {name: fit for name, fit in named.items() if isinstance(fit, Result)}
+    best = max(
+        results, key=lambda n: np.nan_to_num(results[n]._full_loglik, nan=-np.inf), default=""
+    )
     parameters, criteria, scores = {}, {}, {}
     for name, fit in tracked(named.items(), "Comparing"):
         options: dict[str, Any] = {"level": level} if isinstance(fit, Result) else {}
@@ -62,13 +65,10 @@ def compare(
         notes += [f"{name}: " * bool(validation.unscored) + note for note in validation.notes]
         if isinstance(fit, Result):
             parameters[name] = _estimates(fit, level if intervals else None, seed)
-            criteria[name] = {
-                "loglik": fit._full_loglik,
-                "aic": fit.aic if isinstance(fit, LikelihoodFit) and fit.method == "ML" else np.nan,
-                "reml": fit.loglik
-                if isinstance(fit, LikelihoodFit) and fit.method == "REML" and one_trend
-                else np.nan,
-            }
+            alike = fit._approximated_like(results[best])
+            criteria[name] = _criteria(alike, one_trend)
+            if alike is not fit:
+                notes.append(f"{name}: Its likelihood is under the approximation of {best!r}.")
             notes += [f"{name}: {note}" for note in fit.notes]
     parts = (
         pd.DataFrame(list(part.values()), index=list(part)).reindex(list(named))
@@ -130,6 +130,14 @@ def require_same_data(named: Mapping[str, Any]) -> None:
                 f"One of {first_name!r} and {name!r} gives a row a probability, as a count or a "
                 "limit, where the other gives it a density, so their scores do not compare."
             )
+
+
+def _criteria(fit: Any, one_trend: bool) -> dict[str, float]:
+    return {
+        "loglik": fit._full_loglik,
+        "aic": fit.aic if fit.method == "ML" else np.nan,
+        "reml": fit.loglik if fit.method == "REML" and one_trend else np.nan,
+    }
 
 
 def _estimates(fit: Any, level: float | None, seed: Seed) -> dict[str, float]:

@@ -231,3 +231,21 @@ def test_draws_of_a_very_smooth_field_keep_their_variance_or_are_refused():
     np.testing.assert_allclose(draws.values.var(axis=0), 1, atol=0.2)
     with pytest.raises(mg.MbgeoError, match="too smooth"):
         mg.simulate(mg.Wave(variance=1, range=0.03), sites, approximation=mg.Vecchia())
+
+
+def test_likelihoods_are_compared_under_the_same_neighbours():
+    table, tilt = field(700), mg.Anisotropy(angle=30, ratio=0.999)
+    same = mg.Exponential(variance=1, range=0.2, anisotropy=tilt)
+
+    def fit(formula, kernel, approximation, rows=table):
+        options = {"kernel": kernel, "nugget": 0.1, "approximation": approximation}
+        return mg.Model(formula, rows, **options).fit("ml")
+
+    rough = mg.Vecchia(3)
+    plain, turned = fit("z ~ a", KNOWN["kernel"], rough), fit("z ~ a", same, rough, table[::-1])
+    assert abs(plain.loglik - turned.loglik) > 1, "the models agree, but their neighbours do not"
+    criteria = mg.compare({"plain": plain, "turned": turned}).criteria
+    assert criteria["aic"]["plain"] == pytest.approx(criteria["aic"]["turned"], abs=0.2)
+    rich = fit("z ~ a + x", KNOWN["kernel"], "exact")
+    exact = 2 * (rich.loglik - fit("z ~ a", KNOWN["kernel"], "exact").loglik)
+    assert mg.likelihood_ratio_test(plain, rich).statistic == pytest.approx(exact)
