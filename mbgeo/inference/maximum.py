@@ -30,7 +30,7 @@ def maximise(likelihood: Likelihood, space: Space, *, replicated: bool = False) 
     likelihood = likelihood.profiling(space.is_scalable)
     if replicated:  # the last step then leaves an error far below that of the simulation
         likelihood = replace(likelihood, least_gain=1e-3)
-    return _scaled(likelihood, space, _search(likelihood, space, replicated))
+    return scaled(likelihood, space, _search(likelihood, space, replicated))
 
 
 def survey(likelihood: Likelihood, space: Space) -> Floats:
@@ -46,7 +46,7 @@ def refine(
     best = search.descend(likelihood, space, space.point(starts), np.arange(len(starts)))
     if sweep:
         best = search.sweep_ranges(likelihood, space, best, _NEARBY)
-    return _scaled(likelihood, space, best)
+    return scaled(likelihood, space, best)
 
 
 def _search(likelihood: Likelihood, space: Space, replicated: bool) -> Optimum:
@@ -82,9 +82,11 @@ def _search_inside(likelihood: Likelihood, space: Space, replicated: bool) -> Op
     return best
 
 
-def _scaled(likelihood: Likelihood, space: Space, best: Optimum) -> Estimates:
+def scaled(likelihood: Likelihood, space: Space, best: Optimum) -> Estimates:
     """Evaluate the final points, and give their variances the optimal overall scale."""
     values = space.values(best.point)
-    objective, factors, fit = likelihood.regress(values, np.arange(len(values)))
+    objective, factors, fit = likelihood.regress(
+        values, np.arange(len(values)) % likelihood.replicates
+    )
     fit = fit._replace(covariance=fit.covariance * factors[..., None])
     return Estimates(space.rescaled(values, factors[:, 0]), objective[:, 0], best.converged, fit)

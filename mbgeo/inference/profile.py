@@ -1,6 +1,7 @@
 """Uncertainty from the shape of the likelihood: standard errors, profiles and their intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -8,10 +9,13 @@ from scipy.special import ndtri
 from mbgeo.arrays import Floats
 from mbgeo.inference import search
 from mbgeo.inference.likelihood import Likelihood
-from mbgeo.inference.maximum import refine
+from mbgeo.inference.maximum import refine, scaled
 from mbgeo.inference.optimiser import regularised
 from mbgeo.inference.space import Space
+from mbgeo.kernels.anisotropy import nearest_axis
 from mbgeo.kernels.parameters import Kind
+
+_FEW_ROWS = 700  # beyond which rival peaks are sought only along a rugged range
 
 
 @dataclass(frozen=True)
@@ -48,15 +52,15 @@ class Peak:
 
     def holding(self, held: dict[int, float], start: Floats) -> tuple[float, Floats]:
         """The highest log-likelihood with some parameters held, and where it is."""
-        space = Space(self.space.process.holding(held), self.space.scales)
-        start = start.copy()
+        found = self._refined(held, start)
+        if search.has_several_peaks(self.space) and np.isfinite(found[0]):
+            return max(found, self._refined(held, self.values), key=lambda pair: pair[0])
+        return found
+
+    def _refined(self, held: dict[int, float], start: Floats) -> tuple[float, Floats]:
+        space, start = Space(self.space.process.holding(held), self.space.scales), start.copy()
         start[list(held)] = list(held.values())
         found = refine(self.likelihood, space, start[None])
-        if search.has_several_peaks(space) and np.isfinite(found.objective[0]):
-            start = self.values.copy()
-            start[list(held)] = list(held.values())
-            again = refine(self.likelihood, space, start[None])
-            found = min(found, again, key=lambda estimates: estimates.objective[0])
         return -float(found.objective[0]), found.values[0]
 
     def along(self, indices: list[int], grid: Floats) -> Floats:
@@ -73,9 +77,55 @@ class Peak:
         return logliks
 
     def interval(self, index: int, level: float) -> tuple[float, float]:
-        """Where the profile falls by half the χ² quantile. An open side gives the valid limit."""
+        """The span of the values where the profile is within half the χ² quantile of its peak.
+
+        An open side gives the valid limit.
+        """
         depth, ridge = float(ndtri((1 + level) / 2)), {0.0: self.values}
-        return self._crossing(index, -1, depth, ridge), self._crossing(index, 1, depth, ridge)
+        lower, upper = (
+            self._widened(self._crossing(index, side, depth, ridge), index, side, depth)
+            for side in (-1, 1)
+        )
+        return lower, upper
+
+    @cached_property
+    def _rivals(self) -> list[tuple[float, Floats]]:
+        """The log-likelihood and the parameters at each lower peak, where there may be such."""
+        space, is_small = self.space, self.likelihood.solver.count <= _FEW_ROWS
+        rugged = any(term.ruggedness for term in space.process.terms())
+        if not (search.has_several_peaks(space) and (is_small or rugged)):
+            return []
+        likelihood, here = (
+            self.likelihood.profiling(space.is_scalable),
+            space.point(self.values[None]),
+        )
+        found = search.peaks_around(likelihood, space, here[0], 2 * space.dimension * is_small)
+        values, objective = scaled(likelihood, space, found)[:2]
+        pairs = zip(-objective, values, strict=True)
+        return [(loglik, values) for loglik, values in pairs if loglik < self.loglik - 2e-3]
+
+    def _widened(self, end: float, index: int, side: int, depth: float) -> float:
+        """One end of an interval, moved out past whatever the other peaks add."""
+        slot, cut = self.space.process.slots[index], self.loglik - depth**2 / 2
+        limit = self._open_end(index, side)
+        for loglik, values in self._rivals:
+            if loglik < cut or side * end >= side * limit:
+                continue
+            value = values[index]
+            if slot.role.kind is Kind.ANGLE and not slot.setting.is_bounded:
+                value = nearest_axis(value, self.values[index])
+            outer = float(side * max(side * value, side * end))
+            loglik, start = self._refined({index: outer}, values)
+            if loglik > cut + 0.02:
+                root = np.sqrt(2 * max(self.loglik - loglik, 0))
+                end = replace(self, values=start)._crossing(index, side, depth, {0.0: start}, root)
+        return side * min(side * end, side * limit)
+
+    def _open_end(self, index: int, side: int) -> float:
+        slot = self.space.process.slots[index]
+        if slot.role.kind is Kind.ANGLE and not slot.setting.is_bounded:
+            return self.values[index] + 90 * side
+        return slot.setting.within(*slot.role.valid)[side > 0]
 
     def _follow(
         self, ridge: dict[float, Floats], position: float, held: dict[int, float]
@@ -95,14 +145,16 @@ class Peak:
                 break
         return loglik, values
 
-    def _crossing(self, index: int, side: int, depth: float, ridge: dict[float, Floats]) -> float:
+    def _crossing(
+        self, index: int, side: int, depth: float, ridge: dict[float, Floats], root: float = 0.0
+    ) -> float:
         """Solve for the signed root of the deviance, which is nearly linear in the coordinate."""
         space, k = self.space, self.space.process.free.index(index)
         slot, estimate = space.slots[k], self.values[index]
         limit = space.most[k] if side > 0 else space.least[k]
-        beyond = slot.setting.within(*slot.role.valid)[side > 0]
+        beyond = self._open_end(index, side)
         if slot.role.kind is Kind.ANGLE and not slot.setting.is_bounded:
-            limit = beyond = estimate + 90 * side
+            limit = beyond
         unit = space.unit[k] * np.exp(space.couplings[k] @ self.values[space.free])
         floor = 100 * space.floor[k] * unit * (slot.role.kind is Kind.NUGGET or estimate == 0)
 
@@ -117,7 +169,7 @@ class Peak:
             farthest = side * np.log(max(limit + floor, 1e-8 * estimate) / (estimate + floor))
         if farthest < 1e-6:
             return beyond
-        inner, outer, last, distance = 0.0, np.inf, (0.0, 0.0), min(0.4, farthest)
+        inner, outer, last, distance = 0.0, np.inf, (0.0, root), min(0.4, farthest)
         for _ in range(40):
             loglik, found = self._follow(ridge, side * distance, {index: float(value_at(distance))})
             root = min(np.sqrt(2 * max(self.loglik - loglik, 0)), 10 * depth)

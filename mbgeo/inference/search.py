@@ -216,6 +216,20 @@ def sweep_ranges(objective: Objective, space: Space, best: Optimum, reach: float
     return best
 
 
+def peaks_around(objective: Objective, space: Space, point: Floats, scattered: int) -> Optimum:
+    """The distinct optima reached from along each rugged range, and from ``scattered`` starts."""
+    terms, cube = space.process.terms(), _low_discrepancy(scattered, space.dimension)
+    starts = [space.point(candidates(space, cube[:, space.ties]))]
+    for slot, axis in zip(space.slots, np.eye(len(point)), strict=True):
+        if slot.role.kind is Kind.LENGTH and slot.term is not None and terms[slot.term].ruggedness:
+            starts.append(point + np.outer([-1, -0.6, -0.3, -0.15, 0.15, 0.3, 0.6, 1], axis))
+    points = np.concatenate(starts)
+    found = descend(objective, space, points, np.zeros(len(points), dtype=np.intp))
+    order = np.argsort(found.value)
+    distinct = order[np.diff(np.nan_to_num(found.value[order], posinf=0), prepend=-np.inf) > 2e-3]
+    return Optimum(*(part[distinct] for part in found))  # type: ignore[arg-type]
+
+
 def has_several_peaks(space: Space) -> bool:
     """Whether the form of the model alone makes local optima likely."""
     terms = space.process.terms()

@@ -267,3 +267,27 @@ def test_the_bootstrap_spreads_like_estimates_from_fresh_data(method):
         assert stats.mannwhitneyu(draws.iloc[:, column], estimates[:, column]).pvalue > 0.01
     intervals = fit.confint(method="bootstrap", seed=1)
     np.testing.assert_allclose(intervals, draws.quantile([0.025, 0.975]).T)
+
+
+def test_an_interval_spans_a_second_peak_of_the_profile():
+    table = field(80, mg.Spherical(variance=1, range=0.4), seed=5)
+    fit = mg.Model("z ~ a", table, kernel=mg.Spherical()).fit("ml")
+
+    def deviance(length):
+        u = np.minimum(distances(table) / length, 1)
+
+        def loss(logs):
+            covariance = np.exp(logs[0]) * (1 - 1.5 * u + u**3 / 2) + np.exp(logs[1]) * np.eye(80)
+            return -support.loglik(covariance, design(table), table["z"].to_numpy())
+
+        return 2 * (fit.loglik + optimize.minimize(loss, [np.log(3 * length), -2]).fun)
+
+    lower, upper = fit.confint().loc["range"]
+    cut, lengths = stats.chi2.ppf(0.95, 1), np.geomspace(lower / 2, 2 * upper, 25)
+    assert [deviance(lower), deviance(upper)] == pytest.approx([cut, cut], abs=0.02)
+    inside, between = (
+        np.array([deviance(r) < cut for r in lengths]),
+        (lower < lengths) & (lengths < upper),
+    )
+    assert not inside[~between].any()
+    assert not inside[between].all(), "a valley parts the peaks"
