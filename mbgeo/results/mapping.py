@@ -24,6 +24,7 @@ from mbgeo.results.layout import Layout
 from mbgeo.results.mixtures import Mixtures
 from mbgeo.results.prediction import Prediction
 from mbgeo.results.simulation import Simulation
+from mbgeo.solvers.linalg import threads_for
 
 if TYPE_CHECKING:
     from mbgeo.results.base import Result
@@ -216,14 +217,21 @@ class Mapper:
         )
         affordable = int(np.clip(2e11 / (problem.size + points) ** 3, 32, 500))
         values = np.empty((draws, targets.size))
-        for state, own in tracked(self.result._states(draws, affordable, rng), "Simulating"):
-            if isinstance(targets, Nodes):
-                values[own] = self._averager.draw(state, targets, len(own), rng)
-                continue
-            drawn = simulation.conditional(
-                self.kriger, problem.process, state, targets, len(own), rng, problem.approximation
-            )
-            values[own] = self._on_scale(drawn, state, targets, rng)
+        with threads_for(problem.size + points):
+            for state, own in tracked(self.result._states(draws, affordable, rng), "Simulating"):
+                if isinstance(targets, Nodes):
+                    values[own] = self._averager.draw(state, targets, len(own), rng)
+                    continue
+                drawn = simulation.conditional(
+                    self.kriger,
+                    problem.process,
+                    state,
+                    targets,
+                    len(own),
+                    rng,
+                    problem.approximation,
+                )
+                values[own] = self._on_scale(drawn, state, targets, rng)
         return values
 
     def _finished(self, parts: Iterable[Mixture], targets: Targets) -> Iterable[Any]:

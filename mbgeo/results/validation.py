@@ -47,11 +47,12 @@ class Validation(Reported):
         """Join the pointwise scores of some positions in ``rows``, fold by fold."""
         positions = np.concatenate([part[0] for part in parts])
         order, scored = np.argsort(positions, kind="stable"), [part[1] for part in parts]
-        columns = {key: np.concatenate([part[key] for part in scored])[order] for key in scored[0]}
+        names, positions = list(scored[0]), positions[order]
+        block = np.hstack([[part[name] for name in names] for part in scored])[:, order]
+        table = pd.DataFrame(block.T, rows.index[np.flatnonzero(rows.kept)[positions]], names)
         if len(parts) > 1:
-            sizes = [len(part[0]) for part in parts]
-            columns["fold"] = np.repeat(np.arange(len(parts)), sizes)[order]
-        table = pd.DataFrame(columns, index=rows.index[rows.kept][positions[order]])
+            table["fold"] = np.repeat(np.arange(len(parts)), [len(p[0]) for p in parts])[order]
+        columns = dict(zip(names, block, strict=True))
         missed = np.isnan(columns.get("lower", columns["predicted"]))
         if missed.all():
             raise DataError(
@@ -65,13 +66,13 @@ class Validation(Reported):
                 "scored: their neighbourhood is empty, or the rest cannot estimate their trend.",
             ]
             warn(notes[-1])
-        scores = summarise({name: column[~missed] for name, column in columns.items()})
+        scores = summarise(dict(zip(names, block[:, ~missed], strict=True)))
         if np.isnan(scores.get("msse", 0)):
             notes = [
                 *notes,
                 "Blank scores need a mean or variance that the back-transform does not have.",
             ]
-        points = rows.coordinates[positions[order]]
+        points = rows.coordinates[positions]
         return cls(
             scores,
             scheme,

@@ -135,8 +135,9 @@ class Dense(Solver):
         )
 
     def inverse_root(self, values: Floats) -> Floats:
-        root = linalg.inverse_factor(self.matrix(values), use_lapack=self.use_lapack)
-        return np.asarray(root)[: self.count, : self.count]
+        matrix = (np if self.use_lapack else jnp).asarray(self.matrix(values))
+        real = matrix[: self.count, : self.count]
+        return np.asarray(linalg.inverse_factor(real, use_lapack=self.use_lapack))
 
     def varying_noise(self, values: Floats) -> Callable[[Floats], Inverse]:
         xp, real = np if self.use_lapack else jnp, np.s_[: self.count]

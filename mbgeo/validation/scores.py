@@ -107,4 +107,4 @@ def summarise(rows: dict[str, Floats]) -> pd.Series:
     if "lower" in rows:
         within = (rows["lower"] <= rows["observed"]) & (rows["observed"] <= rows["upper"])
         scores["coverage"] = rows.get("covered", within).mean()
-    return pd.Series(scores, dtype=float)
+    return pd.Series(np.array([*scores.values()]), [*scores])

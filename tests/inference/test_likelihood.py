@@ -285,9 +285,5 @@ def test_an_interval_spans_a_second_peak_of_the_profile():
     lower, upper = fit.confint().loc["range"]
     cut, lengths = stats.chi2.ppf(0.95, 1), np.geomspace(lower / 2, 2 * upper, 25)
     assert [deviance(lower), deviance(upper)] == pytest.approx([cut, cut], abs=0.02)
-    inside, between = (
-        np.array([deviance(r) < cut for r in lengths]),
-        (lower < lengths) & (lengths < upper),
-    )
-    assert not inside[~between].any()
-    assert not inside[between].all(), "a valley parts the peaks"
+    assert all(deviance(r) > cut for r in lengths if not lower < r < upper)
+    assert max(map(deviance, np.linspace(0.45, 0.55, 6))) > cut, "a valley parts the peaks"
