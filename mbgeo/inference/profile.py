@@ -53,14 +53,17 @@ class Peak:
     def holding(self, held: dict[int, float], start: Floats) -> tuple[float, Floats]:
         """The highest log-likelihood with some parameters held, and where it is."""
         found = self._refined(held, start)
-        if search.has_several_peaks(self.space) and np.isfinite(found[0]):
+        if search.has_several_peaks(self._without(held)) and np.isfinite(found[0]):
             return max(found, self._refined(held, self.values), key=lambda pair: pair[0])
         return found
 
+    def _without(self, held: dict[int, float]) -> Space:
+        return Space(self.space.process.holding(held), self.space.scales)
+
     def _refined(self, held: dict[int, float], start: Floats) -> tuple[float, Floats]:
-        space, start = Space(self.space.process.holding(held), self.space.scales), start.copy()
+        start = start.copy()
         start[list(held)] = list(held.values())
-        found = refine(self.likelihood, space, start[None])
+        found = refine(self.likelihood, self._without(held), start[None])
         return -float(found.objective[0]), found.values[0]
 
     def along(self, indices: list[int], grid: Floats) -> Floats:
@@ -95,11 +98,9 @@ class Peak:
         rugged = any(term.ruggedness for term in space.process.terms())
         if not (search.has_several_peaks(space) and (is_small or rugged)):
             return []
-        likelihood, here = (
-            self.likelihood.profiling(space.is_scalable),
-            space.point(self.values[None]),
-        )
-        found = search.peaks_around(likelihood, space, here[0], 2 * space.dimension * is_small)
+        likelihood = self.likelihood.profiling(space.is_scalable)
+        [here], scattered = space.point(self.values[None]), 2 * space.dimension * is_small
+        found = search.peaks_around(likelihood, space, here, scattered)
         values, objective = scaled(likelihood, space, found)[:2]
         pairs = zip(-objective, values, strict=True)
         return [(loglik, values) for loglik, values in pairs if loglik < self.loglik - 2e-3]

@@ -106,37 +106,51 @@ class Neighbourhood:
                 f"A neighbourhood holds more than {MAX_NEIGHBOURS:,} sites. Set neighbors, or "
                 "leave out both neighbors and radius to use all the data."
             )
+        search, order = _Search(self, space, points, own, sizes), grouped(points, min(_GROUP_SIZES))
+        at_once = power_of_two(_SITES_AT_ONCE // sum(sizes))
+        if (groups := search.overlapping(order)) is None:
+            return in_threads(search.alone, (order[run] for run in chunks(len(order), at_once)))
+        runs = (groups[run] for run in chunks(len(groups), at_once // groups.shape[1]))
+        return chain.from_iterable(in_threads(search.together, runs))
 
-        def near(targets: Ints) -> Ints:
-            found = []
-            for (rows, tree), size in zip(space.trees, sizes, strict=True):
-                # Each variable's rows are consecutive.
-                mine = None if own is None else own[targets] - rows[0]
-                mine = None if mine is None else np.where(mine < tree.n, mine, -1)
-                found.append(rows[self.search(tree, points[targets], size, mine, space.reach)[1]])
-            return np.hstack(found)
 
-        def in_groups(groups: Ints) -> list[Part]:
-            sites = near(groups.ravel()).reshape(*groups.shape, -1)
-            overlap, fits = Overlap.of(sites, len(space.sites))
-            together = Part(groups[fits], Overlap(*(array[fits] for array in overlap)))
-            return [together, Part(groups[~fits].ravel(), sites[~fits].reshape(-1, sum(sizes)))]
+@dataclass(frozen=True)
+class _Search:
+    """For the neighbourhoods of some points, with so many ``sizes`` of each variable."""
 
-        order, at_once = (
-            grouped(points, min(_GROUP_SIZES)),
-            power_of_two(_SITES_AT_ONCE // sum(sizes)),
-        )
-        if len(points) >= _FEWEST_TARGETS and sum(sizes) >= _FEWEST_NEIGHBOURS:
-            for members in _GROUP_SIZES:
-                groups = pad(order, -(-len(order) // members) * members, order[-1]).reshape(
-                    -1, members
-                )
-                trial = groups[spread(len(groups), 32)]
-                if len(in_groups(trial)[0].targets) > 0.6 * len(trial):
-                    runs = (groups[run] for run in chunks(len(groups), at_once // members))
-                    return chain.from_iterable(in_threads(in_groups, runs))
-        runs = (order[run] for run in chunks(len(order), at_once))
-        return in_threads(lambda targets: Part(targets, near(targets)), runs)
+    neighbourhood: Neighbourhood
+    space: SearchSpace
+    points: Floats
+    own: Ints | None
+    sizes: list[int]
+
+    def alone(self, targets: Ints) -> Part:
+        points, reach, found = self.points[targets], self.space.reach, []
+        for (rows, tree), size in zip(self.space.trees, self.sizes, strict=True):
+            own = None
+            if self.own is not None:  # each variable's rows are consecutive
+                own = self.own[targets] - rows[0]
+                own[own >= tree.n] = -1
+            found.append(rows[self.neighbourhood.search(tree, points, size, own, reach)[1]])
+        return Part(targets, np.hstack(found))
+
+    def together(self, groups: Ints) -> tuple[Part, Part]:
+        """The groups that overlap enough, and the targets of the others."""
+        near = np.reshape(self.alone(groups.ravel()).near, (*groups.shape, -1))
+        overlap, fits = Overlap.of(near, len(self.space.sites))
+        rest = Part(groups[~fits].ravel(), near[~fits].reshape(-1, near.shape[2]))
+        return Part(groups[fits], Overlap(*(array[fits] for array in overlap))), rest
+
+    def overlapping(self, order: Ints) -> Ints | None:
+        """The largest groups of consecutive targets that mostly overlap enough, if any do."""
+        if len(order) < _FEWEST_TARGETS or sum(self.sizes) < _FEWEST_NEIGHBOURS:
+            return None
+        for size in _GROUP_SIZES:
+            groups = pad(order, len(order) + -len(order) % size, order[-1]).reshape(-1, size)
+            trial = groups[spread(len(groups), 32)]
+            if len(self.together(trial)[0].targets) > 0.6 * len(trial):
+                return groups
+        return None
 
 
 @dataclass(frozen=True)

@@ -50,10 +50,8 @@ def compare(
         same_restricted_data(fit._problem, restricted[0]._problem) for fit in restricted
     )
     notes = [] if one_trend else ["REML values are left out, since the fits' trends differ."]
-    results = {name: fit for name, fit in named.items() if isinstance(fit, Result)}
-    best = max(
-        results, key=lambda n: np.nan_to_num(results[n]._full_loglik, nan=-np.inf), default=""
-    )
+    logliks = {name: fit._full_loglik for name, fit in named.items() if isinstance(fit, Result)}
+    best = max(logliks, key=lambda name: np.fmax(logliks[name], -np.inf), default="")
     parameters, criteria, scores = {}, {}, {}
     for name, fit in tracked(named.items(), "Comparing"):
         options: dict[str, Any] = {"level": level} if isinstance(fit, Result) else {}
@@ -65,7 +63,7 @@ def compare(
         notes += [f"{name}: " * bool(validation.unscored) + note for note in validation.notes]
         if isinstance(fit, Result):
             parameters[name] = _estimates(fit, level if intervals else None, seed)
-            alike = fit._approximated_like(results[best])
+            alike = fit._approximated_like(named[best])
             criteria[name] = _criteria(alike, one_trend)
             if alike is not fit:
                 notes.append(f"{name}: Its likelihood is under the approximation of {best!r}.")
