@@ -181,7 +181,7 @@ def test_the_spherical_optimum_beats_a_fine_grid_of_ranges(meuse):
 )
 def test_the_default_search_matches_many_starts(kind, seeds):
     for seed in seeds:
-        model, method, _ = sweep.problem(seed, kind)
+        model, method, *_ = sweep.problem(seed, kind)
         fit = model.fit(method)
         assert fit.loglik > sweep.best_of_many(fit) - 0.01
 
