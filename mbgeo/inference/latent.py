@@ -19,7 +19,7 @@ from mbgeo.solvers.choice import pilot
 from mbgeo.solvers.dense import Dense
 
 FINE = 1e-9
-_COARSE, _ROUGH = 1e-2, 0.1
+_COARSE, _ROUGH = 1e-3, 0.1
 _STRONG = 1.0  # pseudo-data with less noise than this hardly move with the parameters
 
 

@@ -123,6 +123,10 @@ class Likelihood:
         return replace(self, profiled=scalable and not self.solver.noise.any())
 
     @property
+    def sills_follow_ranges(self) -> bool:
+        return not self.profiled
+
+    @property
     def has_exact_slopes(self) -> bool:
         return True
 

@@ -31,6 +31,10 @@ class Objective(Protocol):
     @property
     def has_exact_slopes(self) -> bool: ...
 
+    @property
+    def sills_follow_ranges(self) -> bool:
+        """Whether its ridges keep a sill in proportion to a range, which is straight in logs."""
+
     def scan(self, candidates: Floats, replicates: Ints | None = None) -> tuple[Floats, Floats]:
         """Values, and the best factor on the variances, by candidate and replicate.
 
@@ -69,13 +73,14 @@ def descend(
         sound = np.isfinite(curvature.sum(axis=(1, 2)) + gradient.sum(axis=1))
         return Quadratic(np.where(sound, value, np.nan), gradient, curvature)
 
+    nuggets = np.array([slot.role.kind is Kind.NUGGET for slot in space.slots], dtype=bool)
     return minimise(
         evaluate,
         starts,
         space.lower,
         space.upper,
         objective.tolerance,
-        space.variances,
+        nuggets if objective.sills_follow_ranges else space.variances,
         by_slopes=not objective.has_exact_slopes,
         known=best and Optimum(*(part[replicates] for part in best)),
     )

@@ -84,6 +84,7 @@ class LeastSquares:
 
     profiled = False
     has_exact_slopes = True
+    sills_follow_ranges = False
     tolerance = 1e-9
 
     @property

@@ -175,3 +175,14 @@ def test_truncated_normals_match_scipy(end, width, mirrored, normal):
 def test_bad_limits_are_refused(table, formula, change, censored, error, message):
     with pytest.raises(error, match=message):
         mg.Model(formula, table.assign(**change), censored=censored).fit()
+
+
+def test_a_fit_follows_the_ridge_of_variance_and_range_to_its_end(meuse):
+    low = meuse["zinc"] <= 300
+    data = meuse.assign(zinc=meuse["zinc"].clip(lower=300), side=np.where(low, "left", "none"))
+    free, held = (
+        mg.Model("zinc ~ 1", data, censored="side", transform="log", kernel=kernel).fit()
+        for kernel in (mg.Exponential(), mg.Exponential(range=4.7e5))
+    )
+    assert free.loglik > held.loglik - 0.01
+    assert not any("converge" in note for note in free.notes)
