@@ -85,7 +85,7 @@ class Averager:
     problem: Problem
     kriger: Kriger
     inverse: Callable[[Floats, Floats], Floats]
-    noisy: bool = True
+    noisy: bool
 
     def draw(self, state: Floats, nodes: Nodes, count: int, rng: np.random.Generator) -> Floats:
         """As ``(count, areas)``."""

@@ -32,7 +32,7 @@ from mbgeo.prediction.kriging import Targets
 from mbgeo.prediction.selection import Mix
 from mbgeo.problems.generalised import GeneralisedProblem
 from mbgeo.problems.problem import Problem
-from mbgeo.results.blocks import DRAWS, Averager, Nodes
+from mbgeo.results.blocks import DRAWS, Nodes
 from mbgeo.results.importance import Importance
 from mbgeo.results.latent import LatentFit, LatentPosterior, LatentResult
 from mbgeo.results.mapping import NOT_FOR_DRAWS, Averaging, Kriging, Mapper
@@ -89,14 +89,8 @@ class _ScaledMapper(Mapper):
             )
         return averages
 
-    @property
-    def _averager(self) -> Averager:
-        return Averager(
-            self.result._problem,
-            self.kriger,
-            lambda latent, values: self._family.inverse_link(latent),
-            noisy=self.target == "observation",
-        )
+    def _inverse(self, latent: Floats, values: Floats) -> Floats:
+        return self._family.inverse_link(latent)
 
     def _sample(self, nodes: Nodes, mix: Mix, rng: np.random.Generator) -> Sample:
         """A posterior's draws each have their own latent values, so they go in groups."""

@@ -122,10 +122,17 @@ class Mapper:
             return self.block is not None
         if self.block is not None:
             raise ModelError("block= makes rectangles around points: leave it out for polygons.")
-        if not rows.extras[SIZE].all() and (self.target == "observation" or not self._is_linear):
+        if rows.extras[SIZE].all():
+            return True
+        if not self._is_linear:
+            raise ModelError(
+                "On the data's scale, a point has an exact distribution and a polygon one of "
+                "draws: predict each kind on its own."
+            )
+        if self.target == "observation":
             raise ModelError(
                 "A point is predicted as a measurement, and a polygon as an average without noise: "
-                "predict each kind on its own" + ", or pass target='signal'" * self._is_linear + "."
+                "predict each kind on its own, or pass target='signal'."
             )
         return True
 
@@ -168,12 +175,13 @@ class Mapper:
         )
 
     def _sample(self, nodes: Nodes, mix: Mix, rng: np.random.Generator) -> Sample:
-        """The distribution of some averages of back-transformed expected measurements."""
+        """The distribution of some averages of back-transformed values."""
+        points = nodes.points._replace(noise=None) if self.target == "signal" else nodes.points
         try:  # the mean is known exactly, which takes its sampling error out of the draws
-            mean = Mixtures(self.kriger, mix, nodes.points, transformed=True).whole.mean()
+            mean = Mixtures(self.kriger, mix, points, transformed=True).whole.mean()
         except NumericalError:
             raise NumericalError(
-                "A block or polygon averages expected measurements, which this back-transform does "
+                "A block or polygon needs the mean at its points, which this back-transform does "
                 "not have. Use the median at points, or simulate(..., target='signal').average()."
             ) from None
         shares = np.round(blocks.DRAWS * mix.weights).astype(int)
@@ -186,14 +194,13 @@ class Mapper:
         )
         return Sample(draws * nodes.average(mean) / draws.mean(axis=0))
 
+    def _inverse(self, latent: Floats, values: Floats) -> Floats:
+        return boxcox.inverse(latent, values[-1], self.result._problem.response.log_pivot)
+
     @property
     def _averager(self) -> Averager:
-        problem = self.result._problem
-        return Averager(
-            problem,
-            self.kriger,
-            lambda latent, values: boxcox.inverse(latent, values[-1], problem.response.log_pivot),
-        )
+        noisy = self.target == "observation"
+        return Averager(self.result._problem, self.kriger, self._inverse, noisy)
 
     def simulate(self, new: tables.Table, draws: int, seed: Seed) -> Simulation:
         targets, layout = self.read_for_draws(new)
@@ -238,6 +245,4 @@ class Mapper:
         return parts
 
     def _on_scale(self, drawn: Floats, state: Floats, targets: Targets, rng: Any) -> Floats:
-        if not self._is_transformed:
-            return drawn
-        return boxcox.inverse(drawn, state[-1], self.result._problem.response.log_pivot)
+        return self._inverse(drawn, state) if self._is_transformed else drawn

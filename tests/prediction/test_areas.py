@@ -135,16 +135,17 @@ def test_weights_follow_the_population(fit):
         assert np.isnan(fit.predict(SHAPES, weights=villages[:5]).mean[1:]).all()
 
 
-def test_back_transformed_averages_have_lognormal_moments():
+@pytest.mark.parametrize(("target", "nugget"), [("observation", 0.1), ("signal", 0)])
+def test_back_transformed_averages_have_lognormal_moments(target, nugget):
     fit = mg.Model("w ~ 1", SITES.assign(w=np.exp(SITES["z"])), transform="log", **FIXED).fit()
     cells, average = lattice(SHAPES.geometry)
     mean, joint = kriged(cells, SITES["z"])
-    expected = average * np.exp(mean + (joint.diagonal() + 0.1) / 2)
+    expected = average * np.exp(mean + (joint.diagonal() + nugget) / 2)
     std = np.sqrt(np.diag(expected @ np.expm1(joint) @ expected.T))
-    found = fit.predict(SHAPES, area_points=64)
+    found = fit.predict(SHAPES, area_points=64, target=target)
     np.testing.assert_allclose(found.mean, expected.sum(axis=1), rtol=0.01)
     np.testing.assert_allclose(found.std, std, rtol=0.08)
-    draws = fit.simulate(SHAPES, draws=2000, seed=0, area_points=64).values
+    draws = fit.simulate(SHAPES, draws=2000, seed=0, area_points=64, target=target).values
     np.testing.assert_allclose(draws.mean(axis=0), found.mean, rtol=0.02)
 
 
