@@ -62,13 +62,13 @@ def pooled_distribution(edges: Floats, measured: Floats, below: Floats, above: F
     Each censored row is shared out, again and again, among the classes that its limit allows.
     Where no measurement tells those classes apart, the density stays uniform.
     """
-    size = len(edges) - 1
 
     def counts(values: Floats, side: Literal["left", "right"]) -> Floats:
-        return np.bincount(np.searchsorted(edges[1:-1], values, side), minlength=size)
+        return np.bincount(np.searchsorted(edges[:-1], values, side), minlength=len(edges))
 
     known, up_to, from_on = counts(measured, "left"), counts(below, "left"), counts(above, "right")
-    mass = np.diff(edges) / np.ptp(edges)
+    # The first class is the lower end itself, where zeros may lie.
+    mass = np.r_[(known[0] + up_to[0]) > 0, np.diff(edges) / np.ptp(edges)]
     for _ in range(1000):
         from_below = up_to / np.maximum(mass.cumsum(), 1e-100)
         from_above = from_on / np.maximum(mass[::-1].cumsum()[::-1], 1e-100)
@@ -76,4 +76,4 @@ def pooled_distribution(edges: Floats, measured: Floats, below: Floats, above: F
         previous, mass = mass, shared / shared.sum()
         if np.abs(mass - previous).sum() < 1e-9:
             break
-    return np.r_[0, mass.cumsum()]
+    return mass.cumsum()

@@ -67,6 +67,10 @@ class Shapes(NamedTuple):
             knots.append(np.interp(_SHARES, np.r_[0, ranks, 1], np.r_[lower, inside, upper]))
         return cls(np.array(knots), _SHARES)
 
+    def cut(self, lower: float, upper: float) -> "Shapes":
+        """Those of the value once it is raised to ``lower`` or lowered to ``upper``."""
+        return self._replace(knots=self.knots.clip(lower, upper))
+
     def moments(self) -> tuple[Floats, Floats]:
         """The mean and the variance within each class."""
         weights, widths = np.diff(self.shares), np.diff(self.knots)

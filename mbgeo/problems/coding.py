@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Flags, Floats, Ints
+from mbgeo.arrays import Floats, Ints
 from mbgeo.data import censoring, tables
 from mbgeo.data.dataset import Dataset
 from mbgeo.data.formula import Formula
@@ -256,21 +256,21 @@ class Thresholds:
             return f"{self.name} > {before[-1]:.6g}"
         return (f"{before[-1]:.6g} < " if len(before) else "") + self.describe(upper)
 
-    def read(self, frame: pd.DataFrame) -> tuple[Rows, Flags]:
-        """Rows to score against, and which are measured: all, if the table has no ``censored``."""
+    def read(self, frame: pd.DataFrame) -> tuple[Rows, Ints]:
+        """Rows to score against, and their sides: none, if the table has no ``censored``."""
         if self.soft in ("binomial", "poisson"):
             _require_sizes(frame, self.dataset.noise)
         rows = self.dataset.read_observed(frame)
         censored = self.censored if self.censored in frame.columns else None
         return _scored(rows, _evidence(self.dataset, rows, frame, self.soft, censored))
 
-    def own_rows(self) -> tuple[Rows, Flags]:
+    def own_rows(self) -> tuple[Rows, Ints]:
         """The same as ``read``, of the training rows."""
         return _scored(self.dataset.rows, self.evidence)
 
 
-def _scored(rows: Rows, evidence: Evidence) -> tuple[Rows, Flags]:
-    return rows._replace(response=evidence.centres), evidence.sides == censoring.NONE
+def _scored(rows: Rows, evidence: Evidence) -> tuple[Rows, Ints]:
+    return rows._replace(response=evidence.centres), evidence.sides
 
 
 def _evidence(

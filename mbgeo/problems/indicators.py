@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from mbgeo.arrays import Flags, Floats
+from mbgeo.data import censoring
 from mbgeo.data.tables import level_name
 from mbgeo.errors import DataError, ModelError, check_between, check_choice, listing
 from mbgeo.kernels.families import Exponential
@@ -159,7 +160,13 @@ def _columns(
             "Simplicial kriging needs every row's class, which censoring leaves open in "
             f"{coding.dataset.rows.describe(unknown)}. Use beyond_limit='estimate'."
         )
-    return labels, names, classes.log_ratios(memberships, doubt) if simplicial else memberships
+    if not simplicial:
+        return labels, names, memberships
+    ratios = classes.log_ratios(memberships, doubt)
+    if isinstance(coding, Thresholds):  # a censored row gets what a measured one would, on average
+        hidden = coding.evidence.sides != censoring.NONE
+        ratios[hidden] = memberships[hidden] @ classes.log_ratios(np.eye(len(labels)), doubt)
+    return labels, names, ratios
 
 
 def _by_label(option: str, setting: Any, labels: list[Any]) -> list[Any]:

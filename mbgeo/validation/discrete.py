@@ -5,8 +5,10 @@ from scipy.special import logsumexp
 
 from mbgeo.arrays import Floats
 from mbgeo.families.generalised import Binomial
+from mbgeo.prediction.classes import Classes
 from mbgeo.prediction.counts import Counts
 from mbgeo.prediction.distributions import Mixture
+from mbgeo.validation.scores import pointwise
 
 
 def _calibration(below: Floats, through: Floats, level: float) -> dict[str, Floats]:
@@ -67,3 +69,16 @@ def of_censored(predicted: Mixture, limits: Floats, level: float) -> dict[str, F
         "upper": predicted.quantile((1 + level) / 2),
         "log_score": -logsumexp(likelihood, b=predicted.weights, axis=0),
     } | _calibration(below, through, level)
+
+
+def of_cut(
+    predicted: Classes, observed: Floats, span: tuple[float, float], level: float
+) -> dict[str, Floats]:
+    """The scores of values and distributions that are both cut to a span."""
+    cut = Classes(predicted.cumulative, predicted.shapes.cut(*span))
+    observed = observed.clip(*span)
+    found, chance = pointwise(cut, observed, level), 1 - predicted.exceedance(observed)
+    del found["standardised"]  # a distribution that lies beyond the span has no variance left
+    below = np.where(observed > span[0], chance, 0)
+    through = np.where(observed < span[1], chance, 1)
+    return found | _calibration(below, through, level)

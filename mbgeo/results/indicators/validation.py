@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mbgeo.arrays import Flags, Floats, Ints, Seed
-from mbgeo.data import tables
+from mbgeo.arrays import Floats, Ints, Seed
+from mbgeo.data import censoring, tables
 from mbgeo.data.rows import Rows
 from mbgeo.errors import DataError, check_between, listing, warn
 from mbgeo.prediction.classes import Classes
@@ -18,8 +18,8 @@ from mbgeo.results.indicators.categories import CategoryValidation
 from mbgeo.results.indicators.prediction import most_likely
 from mbgeo.results.mapping import Kriging
 from mbgeo.results.validation import Validation
+from mbgeo.validation import discrete, scores
 from mbgeo.validation import folds as folding
-from mbgeo.validation import scores
 
 if TYPE_CHECKING:
     from mbgeo.results.indicators.fit import IndicatorFit
@@ -34,15 +34,14 @@ def hold_out(fit: "IndicatorFit", test: tables.Table, level: float, kriging: Kri
     check_between("level", level, upper=1)
     coding, frame, labels = fit._problem.coding, tables.as_frame(test), fit._problem.labels
     if isinstance(coding, Categories):
-        (rows, labels), notes = coding.read(frame), []
+        (rows, labels), sides, notes = coding.read(frame), None, []
         if unseen := labels[len(coding.labels) :]:
             notes = [f"The fit has not seen {listing(unseen)}, and gives each a probability of 0."]
             warn(notes[0])
     else:
-        rows, measured = coding.read(frame)
-        rows, notes = rows.take(measured), _on_censored(measured)
+        (rows, sides), notes = coding.read(frame), []
     parts = [(np.arange(len(rows.response)), fit._kriger(rows, kriging)[0])]
-    return _validation(fit._problem, parts, rows, labels, "hold-out", level, notes)
+    return _validation(fit._problem, parts, rows, sides, labels, "hold-out", level, notes)
 
 
 def cross_validate(
@@ -55,64 +54,68 @@ def cross_validate(
 ) -> Validation:
     check_between("level", level, upper=1)
     problem, coding, dataset = fit._problem, fit._problem.coding, fit._problem.coding.dataset
-    rows, measured = (
-        (dataset.rows, np.ones(dataset.count, dtype=bool))
-        if isinstance(coding, Categories)
-        else coding.own_rows()
-    )
-    notes = _on_censored(measured)
+    rows, sides = (dataset.rows, None) if isinstance(coding, Categories) else coding.own_rows()
     if folding.is_leave_one_out(folds) and not refit:
-        own, scheme = np.flatnonzero(measured), "leave-one-out"
-        parts = [(own, fit._kriger(rows.take(measured), kriging, own)[0])]
+        own, scheme = np.arange(dataset.count), "leave-one-out"
+        parts = [(own, fit._kriger(rows, kriging, own)[0])]
     else:
         splits, scheme = folding.split(folds, dataset.points, rows.index, rows.kept, seed)
         parts = []
         for kept, held in tracked(splits, "Folds"):
             train, test = folding.as_flags(kept, held, dataset.count)
-            if (test := test & measured).any():
-                part = fit._within(train, refit=refit)
-                raw = part._kriger(rows.take(test), kriging)[0]
-                for indicator in part._problem.indicators:
-                    raw[~indicator.estimable[test]] = np.nan
-                parts.append((np.flatnonzero(test), raw))
-        if not parts:
-            raise DataError("The folds hold out only censored rows, which cannot be scored.")
-    if not refit and any(one.whole.process.free for one in problem.modelled):
-        notes.append(_NOT_REFITTED)
+            part = fit._within(train, refit=refit)
+            raw = part._kriger(rows.take(test), kriging)[0]
+            for indicator in part._problem.indicators:
+                raw[~indicator.estimable[test]] = np.nan
+            parts.append((np.flatnonzero(test), raw))
+    flattered = not refit and any(one.whole.process.free for one in problem.modelled)
+    notes = [_NOT_REFITTED] * flattered
     scheme += ", refitted" * refit
-    return _validation(problem, parts, rows, problem.labels, scheme, level, notes)
+    return _validation(problem, parts, rows, sides, problem.labels, scheme, level, notes)
 
 
-def _on_censored(measured: Flags) -> list[str]:
-    if not measured.any():
-        raise DataError("Every row is censored, so there is no value to score against.")
-    if measured.all():
-        return []
-    return [
-        f"{(~measured).sum():,} censored rows have no value to score against, and are left out."
-    ]
+def _common_span(values: Floats, sides: Ints) -> tuple[float, float]:
+    """From the highest left limit to the lowest right one: cut to that, every value is known."""
+    low = values[sides == censoring.LEFT].max(initial=-np.inf)
+    high = values[sides == censoring.RIGHT].min(initial=np.inf)
+    if low >= high:
+        raise DataError(
+            f"A left limit of {low:g} and a right limit of {high:g} leave no span within which "
+            "every value is known, to score on. Leave out the rows with the widest limits."
+        )
+    return low, high
 
 
 def _validation(
     problem: IndicatorProblem,
     parts: Sequence[tuple[Ints, Floats]],
     rows: Rows,
+    sides: Ints | None,
     labels: list[Any],
     scheme: str,
     level: float,
     notes: list[str],
 ) -> Validation:
     """Score the kriged indicators of some positions in ``rows``, fold by fold."""
-    coding, scored = problem.coding, []
+    coding, scored, span = problem.coding, [], None
+    if sides is not None and (sides != censoring.NONE).any():
+        span = _common_span(rows.response, sides)
+        notes = [
+            *notes,
+            f"Values and predictions are both cut to the span from {span[0]:g} to {span[1]:g}, "
+            "within which no row is censored.",
+        ]
     for test, raw in parts:
         chances, observed = problem.probabilities(raw), rows.response[test]
         if isinstance(coding, Categories):
             chances = np.pad(chances, ((0, 0), (0, len(labels) - raw.shape[1])))
             scored.append((test, scores.categorical(chances, most_likely(chances), observed)))
+        elif span is None:
+            predicted = Classes(chances, coding.shapes)
+            scored.append((test, scores.pointwise(predicted, observed, level)))
         else:
-            scored.append(
-                (test, scores.pointwise(Classes(chances, coding.shapes), observed, level))
-            )
+            predicted = Classes(chances, coding.shapes)
+            scored.append((test, discrete.of_cut(predicted, observed, span, level)))
     if isinstance(coding, Categories):
         found: Any = CategoryValidation.of(scored, rows, coding.dataset, scheme, notes=notes)
         return replace(found, categories=labels, _name=coding.name)
