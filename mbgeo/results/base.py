@@ -319,6 +319,11 @@ class Result(Reported):
     def _neighbours_chosen_at(self) -> tuple[Floats, float]:
         return getattr(self._solver, "metric", self._values), getattr(self._solver, "spacing", 0.0)
 
+    @property
+    def _fineness(self) -> float:
+        """The neighbours that the solver's accuracy is worth."""
+        return getattr(self._solver, "neighbors", np.inf)
+
     def _approximated_like(self, other: "Result") -> Self:
         """This result under another's neighbours, whose errors then cancel between likelihoods."""
         problem, its = self._problem, other._problem

@@ -16,6 +16,7 @@ from mbgeo.models.classical import InverseDistance
 from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
 from mbgeo.results.base import Result, by_name
+from mbgeo.results.indicators.fit import IndicatorFit
 from mbgeo.results.multi import MultiResult
 from mbgeo.results.report import Report, Reported, number
 from mbgeo.results.variogram import VariogramFit
@@ -50,8 +51,12 @@ def compare(
         same_restricted_data(fit._problem, restricted[0]._problem) for fit in restricted
     )
     notes = [] if one_trend else ["REML values are left out, since the fits' trends differ."]
-    logliks = {name: fit._full_loglik for name, fit in named.items() if isinstance(fit, Result)}
-    best = max(logliks, key=lambda name: np.fmax(logliks[name], -np.inf), default="")
+    ranks = {
+        name: (fit._fineness, np.fmax(fit._full_loglik, -np.inf))
+        for name, fit in named.items()
+        if isinstance(fit, Result)
+    }
+    best = max(ranks, key=ranks.__getitem__, default="")
     parameters, criteria, scores = {}, {}, {}
     for name, fit in tracked(named.items(), "Comparing"):
         options: dict[str, Any] = {"level": level} if isinstance(fit, Result) else {}
@@ -66,7 +71,7 @@ def compare(
             alike = fit._approximated_like(named[best])
             criteria[name] = _criteria(alike, one_trend)
             if alike is not fit:
-                notes.append(f"{name}: Its likelihood is under the approximation of {best!r}.")
+                notes.append(f"{name}: Its likelihood is computed with the solver of {best!r}.")
             notes += [f"{name}: {note}" for note in fit.notes]
     parts = (
         pd.DataFrame(list(part.values()), index=list(part)).reindex(list(named))
@@ -79,6 +84,8 @@ def _named(fits: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
     items = list(
         fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, Sequence) else []
     )
+    if any(isinstance(fit, IndicatorFit) for fit in items):
+        raise ModelError("Indicator fits have no likelihood to compare: use cross_validate().")
     if not items or not all(isinstance(fit, Result | InverseDistance) for fit in items):
         raise ModelError("compare takes a dict or a list of fits, posteriors and idw() baselines.")
     if any(isinstance(fit, MultiResult) for fit in items):

@@ -65,7 +65,9 @@ def likelihood_ratio_test(first: LikelihoodFit, second: LikelihoodFit) -> Likeli
     if not (freed and nested):
         raise ModelError("Neither model is a special case of the other: use compare() instead.")
 
-    statistic, notes = max(2 * (rich.loglik - simple._approximated_like(rich).loglik), 0.0), []
+    finer = simple if simple._fineness > rich._fineness else rich
+    high, low = (fit._approximated_like(finer).loglik for fit in (rich, simple))
+    statistic, notes = max(2 * (high - low), 0.0), []
     p_value = float(chdtrc(freed, statistic))
     if len(inner.process.terms()) < len(outer.process.terms()):
         notes.append("The simpler model lacks a whole term, so the χ² p-value is only a guide.")

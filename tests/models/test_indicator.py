@@ -145,7 +145,36 @@ def test_on_request_a_limit_omits_its_row_from_the_indicators_beyond_it():
         known = MEUSE[data["side"] != unknown]
         assert_allclose(found.raw[cut], textbook(known, known["zinc"] <= cut), atol=1e-10)
     assert found.quantile(1e-4).min() < data["zinc"].min()
-    assert len(fit.score(data).to_frame()) == (data["side"] == "none").sum()
+
+
+def test_censored_rows_are_scored_like_values_cut_to_their_limits():
+    options = {"thresholds": [200, 400, 1000], "limits": (0, 2000), "interpolation": "linear"}
+    fit = fitted(data=censor(MEUSE), censored="side", **options, **FIXED)
+    whole = fitted(**options, **FIXED).predict(NEW)
+    test = NEW.assign(zinc=np.resize([120, 180, 350, 700, 1500], len(NEW)))
+    found = fit.score(censor(test.reset_index(drop=True))).to_frame()
+    observed, steps = test["zinc"].clip(200, 1000), np.arange(200.5, 1000)
+    above = whole.exceedance(steps).T
+    assert_allclose(found["observed"], observed)
+    assert_allclose(found["predicted"], 200 + above.sum(axis=1), rtol=1e-6)
+    crps = ((above - (observed.to_numpy()[:, None] > steps)) ** 2).sum(axis=1)
+    assert_allclose(found["crps"], crps, rtol=1e-4)
+    validation = fitted(data=censor(MEUSE), thresholds=5, censored="side").cross_validate()
+    assert abs(validation["bias"]) < 10, "the measured rows alone are a biased sample"
+    assert validation["coverage"] == pytest.approx(0.95, abs=0.08)
+    validation.plot()
+    with pytest.raises(DataError, match="no span"):
+        fit.score(test[:2].assign(zinc=[500, 300], side=["left", "right"]))
+
+
+@pytest.mark.parametrize(("side", "limit"), [("left", 1), ("right", 0)])
+def test_zeros_keep_their_share_beside_limits(side, limit):
+    values, cuts = np.tile([0, 0, 0.4, 0.8, 3], 32), [0, 0.5, 1]
+    hidden = (np.arange(160) < 80) & (values <= limit if side == "left" else values > limit)
+    data = field(160).assign(z=np.where(hidden, limit, values), side=np.where(hidden, side, "none"))
+    noise = {"kernel": mg.Exponential(variance=1e-9, range=0.01), "nugget": 1}
+    fit = fitted("z ~ 1", data, thresholds=cuts, censored="side", limits=(0, None), **noise)
+    assert_allclose(fit.predict(data[:1]).cumulative, [[0.4, 0.6, 0.8]], atol=1e-6)
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -165,7 +194,7 @@ def test_an_indicator_beyond_a_limit_is_its_kaplan_meier_chance(side):
     assert_allclose(found.raw, textbook(data, chances), atol=1e-6)
 
 
-@pytest.mark.parametrize("method", ["indicator", "median"])
+@pytest.mark.parametrize("method", ["indicator", "median", "simplicial"])
 def test_several_detection_limits_leave_the_probabilities_unbiased(method):
     table, cuts = field(1500, mg.Exponential(variance=1, range=0.05)), [1.0, 1.7, 3.0]
     limits = np.resize([0.5, 2.3], len(table))
@@ -177,6 +206,11 @@ def test_several_detection_limits_leave_the_probabilities_unbiased(method):
         for rows, more in ((data, {"censored": "side"}), (table, {}))
     )
     assert_allclose(found.cumulative.mean(), uncensored.cumulative.mean(), atol=0.03)
+
+
+def test_compare_says_why_it_takes_no_indicator_fit(zinc):
+    with pytest.raises(ModelError, match="no likelihood"):
+        mg.compare([zinc, zinc])
 
 
 def test_simplicial_kriging_matches_kriging_in_an_orthonormal_basis():

@@ -249,3 +249,16 @@ def test_likelihoods_are_compared_under_the_same_neighbours():
     rich = fit("z ~ a + x", KNOWN["kernel"], "exact")
     exact = 2 * (rich.loglik - fit("z ~ a", KNOWN["kernel"], "exact").loglik)
     assert mg.likelihood_ratio_test(plain, rich).statistic == pytest.approx(exact)
+    simple, best = fit("z ~ 1", KNOWN["kernel"], "exact"), fit("z ~ a + x", KNOWN["kernel"], rough)
+    expected = [simple.loglik, rich.loglik]
+    assert mg.compare([simple, best]).criteria["loglik"].tolist() == pytest.approx(expected)
+    assert mg.likelihood_ratio_test(simple, best).statistic == pytest.approx(2 * np.ptp(expected))
+
+
+def test_neighbours_lie_along_a_zonal_term():
+    kernel = mg.Exponential(variance=1, range=0.1, anisotropy=mg.Zonal(angle=30))
+    exact, found = (
+        mg.Model("z ~ a", field(700, kernel), kernel=kernel, nugget=0.1, approximation=how).fit()
+        for how in ("exact", mg.Vecchia())
+    )
+    assert found.loglik == pytest.approx(exact.loglik, abs=0.5)
