@@ -103,9 +103,9 @@ def test_gaps_drop_rows_of_the_data_and_keep_places_in_new_data(fit):
     with pytest.warns(mg.MbgeoWarning) as caught:
         result = fit("z ~ a", table)
     assert sum("Left out 2" in str(warning.message) for warning in caught) == 1
-    np.testing.assert_array_equal(
-        answer(result, new), np.where([1, 0, 1, 1, 0, 1], answer(result), np.nan)
-    )
+    # BLAS rounds by the size of the batch, so the comparison is with the same four rows.
+    expected = np.insert(answer(result, new.dropna()), [1, 3], np.nan)
+    np.testing.assert_array_equal(answer(result, new), expected)
     assert len(answer(result, new[:0])) == 0
 
 
