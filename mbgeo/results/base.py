@@ -327,7 +327,8 @@ class Result(Reported):
     def _approximated_like(self, other: "Result") -> Self:
         """This result under another's neighbours, whose errors then cancel between likelihoods."""
         problem, its = self._problem, other._problem
-        if (problem.is_exact and its.is_exact) or problem.process.strata != its.process.strata:
+        both_exact = problem.is_exact and its.is_exact
+        if other is self or both_exact or problem.process.strata != its.process.strata:
             return self
         chosen = other._neighbours_chosen_at
         solver = make_solver(its.process, problem.sites, problem.noise, its.approximation, *chosen)

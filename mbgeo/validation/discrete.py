@@ -72,7 +72,7 @@ def of_censored(predicted: Mixture, limits: Floats, level: float) -> dict[str, F
 
 
 def of_cut(
-    predicted: Classes, observed: Floats, span: tuple[float, float], level: float
+    predicted: Classes, observed: Floats, level: float, span: tuple[float, float]
 ) -> dict[str, Floats]:
     """The scores of values and distributions that are both cut to a span."""
     cut = Classes(predicted.cumulative, predicted.shapes.cut(*span))

@@ -1,7 +1,8 @@
 """Hold-out scores and cross-validation of indicator kriging."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -97,9 +98,11 @@ def _validation(
     notes: list[str],
 ) -> Validation:
     """Score the kriged indicators of some positions in ``rows``, fold by fold."""
-    coding, scored, span = problem.coding, [], None
+    coding, scored = problem.coding, []
+    pointwise: Callable[..., dict[str, Floats]] = scores.pointwise
     if sides is not None and (sides != censoring.NONE).any():
         span = _common_span(rows.response, sides)
+        pointwise = partial(discrete.of_cut, span=span)
         notes = [
             *notes,
             f"Values and predictions are both cut to the span from {span[0]:g} to {span[1]:g}, "
@@ -110,12 +113,8 @@ def _validation(
         if isinstance(coding, Categories):
             chances = np.pad(chances, ((0, 0), (0, len(labels) - raw.shape[1])))
             scored.append((test, scores.categorical(chances, most_likely(chances), observed)))
-        elif span is None:
-            predicted = Classes(chances, coding.shapes)
-            scored.append((test, scores.pointwise(predicted, observed, level)))
         else:
-            predicted = Classes(chances, coding.shapes)
-            scored.append((test, discrete.of_cut(predicted, observed, span, level)))
+            scored.append((test, pointwise(Classes(chances, coding.shapes), observed, level)))
     if isinstance(coding, Categories):
         found: Any = CategoryValidation.of(scored, rows, coding.dataset, scheme, notes=notes)
         return replace(found, categories=labels, _name=coding.name)
