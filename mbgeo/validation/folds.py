@@ -124,7 +124,9 @@ def _from_pairs(pairs: list[Any], kept: Flags) -> list[tuple[Ints, Ints]]:
         folds.append((train[train >= 0], test[test >= 0]))
         if len(np.intersect1d(*folds[-1])) or not len(folds[-1][0]):
             raise ModelError("Each fold needs training rows, none of which it also tests.")
-    return [fold for fold in folds if len(fold[1])]
+    if not (tested := [fold for fold in folds if len(fold[1])]):
+        raise ModelError("The folds hold out no row that the model uses.")
+    return tested
 
 
 def as_flags(train: Ints | None, test: Ints, count: int) -> Fold:

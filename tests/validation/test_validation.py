@@ -126,3 +126,12 @@ def test_a_series_of_fold_labels_is_aligned_by_index(meuse, reml):
 def test_bad_folds_are_refused(reml, folds):
     with pytest.raises(ModelError, match="fold"):
         reml.cross_validate(folds)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [(mg.Model, {}), (mg.IndicatorModel, {"thresholds": 2})]
+)
+def test_folds_that_hold_out_only_gaps_are_refused(meuse, kind, options):
+    fit = kind("zinc ~ 1", meuse.assign(zinc=meuse["zinc"][1:]), **options).fit()
+    with pytest.raises(ModelError, match="hold out no row"):
+        fit.cross_validate([(np.arange(1, 155), [0])])
