@@ -1,6 +1,8 @@
 """Rows 24 to 28: posteriors with many parameters, of counts, and of large data.
 
-Usage: python benchmarks/posteriors.py [ROW ...]. It uses the public interface alone, so the same
+Usage: python benchmarks/posteriors.py [ROW ... | study | gpboost].
+
+It uses the public interface alone, so the same
 file times an earlier release when that release's Python runs it. MBGEO_SHARED names the folder
 that has the tables in ``data``.
 """
@@ -9,6 +11,7 @@ import os
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +22,7 @@ import mbgeo as mg
 _ZINC = "log(zinc) ~ sqrt(dist)"
 
 
-def _shared(name):
+def shared(name):
     return pd.read_csv(Path(os.environ["MBGEO_SHARED"]) / "data" / name)
 
 
@@ -38,7 +41,7 @@ def _simulated(count):
 def _loaloa():
     options = {"coords": ("LONGITUDE", "LATITUDE"), "crs": "planar", "trials": "NO_EXAM"}
     formula = "NO_INF ~ I(ELEVATION / 1000) + MAX9901"
-    return mg.Model(formula, _shared("loaloa.csv"), family="binomial", **options)
+    return mg.Model(formula, shared("loaloa.csv"), family="binomial", **options)
 
 
 MODELS = {
@@ -49,14 +52,14 @@ MODELS = {
     ),
     "25c": lambda: mg.MultiModel(
         {name: f"log({name}) ~ 1" for name in ("Cd", "Ni", "Zn", "Pb")},
-        _shared("jura_train.csv"),
+        shared("jura_train.csv"),
         coords=("Xloc", "Yloc"),
     ),
     "26a": lambda: _six("z ~ a", _simulated(2000)),
     "26b": lambda: _six("z ~ a", _simulated(100_000)),
     "27": _loaloa,
     "28": lambda: mg.Model(
-        "TSCA ~ MIN + MAX + SUP + WIP + AET + DEF", _shared("hemlock.csv.gz"), family="binomial"
+        "TSCA ~ MIN + MAX + SUP + WIP + AET + DEF", shared("hemlock.csv.gz"), family="binomial"
     ),
 }
 
@@ -100,7 +103,26 @@ def measure(row):
         _follow_ups(fit, posterior)
 
 
+def study():
+    """Plug-in and posterior coverage, from 200 data sets of 100 sites."""
+    sites, truth = np.random.default_rng(0).random((100, 2)), mg.Exponential(variance=1, range=0.15)
+    options = {"nugget": 0.1, "replicates": 200, "seed": 1}
+    found, seconds = _timed(lambda: mg.study(truth, sites, ["reml", "bayes"], **options))
+    print(f"study: {seconds:.3g} s", found.scores[["coverage", "seconds"]], sep="\n", flush=True)
+
+
+def gpboost_on_hemlock():
+    import gpboost
+
+    table = shared("hemlock.csv.gz")
+    covariates = table[["MIN", "MAX", "SUP", "WIP", "AET", "DEF"]]
+    design = np.c_[np.ones(len(table)), (covariates - covariates.mean()) / covariates.std()]
+    options = {"cov_function": "exponential", "gp_approx": "vecchia", "num_neighbors": 30}
+    model = gpboost.GPModel(gp_coords=table[["x", "y"]], likelihood="bernoulli_logit", **options)
+    print(f"GPBoost: {_timed(lambda: model.fit(table['TSCA'].to_numpy(), design))[1]:.3g} s")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mg.MbgeoWarning)
     for name in sys.argv[1:] or MODELS:
-        measure(name)
+        {"study": study, "gpboost": gpboost_on_hemlock}.get(name, partial(measure, name))()

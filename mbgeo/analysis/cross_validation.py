@@ -33,6 +33,7 @@ from mbgeo.validation.folds import Fold, Folds
 from mbgeo.validation.holding_out import Splits, hold_out_in_turn, split_rows
 
 _FEWEST_EFFECTIVE = 10
+_FEW_DRAWS = 125
 # The positions held out in each fold, and their predictions.
 Predicted: TypeAlias = list[tuple[Ints, Mixture]]
 
@@ -151,6 +152,7 @@ class Validator:
     kriging: Kriging
     refit: bool
     together: Ints | None = None
+    most_draws: int = 500
 
     @property
     def dataset(self) -> Dataset:
@@ -169,12 +171,21 @@ class Validator:
 
     @cached_property
     def _draws(self) -> Floats:
-        return thinned_draws(self.fitted, 500 if self.dataset.count <= 600 else 125)
+        most = self.most_draws if self.dataset.count <= 600 else _FEW_DRAWS
+        return thinned_draws(self.fitted, most)
 
     def _mixture(self, kriger: Kriger, targets: Targets) -> Mixture:
         return Mixtures(kriger, Mix.evenly(self._draws), targets, self.fitted.problem.family).whole
 
     def leave_one_out(self) -> Mixture:
+        """One row seldom moves a posterior far, so that a few balanced draws serve all folds."""
+        few = replace(self, most_draws=_FEW_DRAWS).without_each_row()
+        is_enough = not (_effective_draws(few) < _FEW_DRAWS / 10).any()
+        if is_enough or len(self._draws) <= _FEW_DRAWS:
+            return few
+        return self.without_each_row()
+
+    def without_each_row(self) -> Mixture:
         fitted, problem = self.fitted, self.fitted.problem
         targets = left_out_targets(problem)
         if self.together is not None:
@@ -251,7 +262,7 @@ class Validator:
                 "flatters the scores a little. Pass refit=True to avoid that."
             ]
         caveats = ["Posterior draws were reweighted to forget each held-out fold."]
-        effective = np.concatenate([1 / (mixture.weights**2).sum(axis=0) for mixture in mixtures])
+        effective = np.concatenate([_effective_draws(mixture) for mixture in mixtures])
         if thin := int((effective < _FEWEST_EFFECTIVE).sum()):
             caveats.append(
                 f"In {thin} fold(s), fewer than {_FEWEST_EFFECTIVE} draws carry the weight. "
@@ -259,6 +270,10 @@ class Validator:
             )
             warn(caveats[-1])
         return caveats
+
+
+def _effective_draws(mixture: Mixture) -> Floats:
+    return 1 / (mixture.weights**2).sum(axis=0)
 
 
 def left_out_targets(problem: Problem) -> Targets:

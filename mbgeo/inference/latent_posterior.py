@@ -72,19 +72,17 @@ class _Weighted:
     def __call__(self, values: Floats) -> Floats:
         offsets = np.nan_to_num(self.prior.unbounded(values)[0] - self.mode.point)
         nearest = cdist(np.linalg.solve(self.mode.root, offsets.T).T, self.anchors).argmin(axis=1)
-        shape = len(values), self.count // 2, self.transports[0].dimension
-        normals, gumbels = (
-            self.rng.standard_normal(shape),
-            self.rng.gumbel(size=(shape[0], self.count)),
+        shape, streams = (
+            (self.count // 2, self.transports[0].dimension),
+            self.rng.spawn(len(values)),
         )
 
+        def begin(k: int) -> Array:
+            normals, gumbels = streams[k].standard_normal(shape), streams[k].gumbel(size=self.count)
+            return _estimate(self.transports[nearest[k]], values[k], normals, gumbels)
+
         def estimate(rows: Ints) -> Floats:
-            return np.array(
-                [
-                    _estimate(self.transports[nearest[k]], values[k], normals[k], gumbels[k])
-                    for k in rows
-                ]
-            )
+            return np.array([begin(k) for k in rows])
 
         parts = np.array_split(np.arange(len(values)), min(CORES, len(values)))
         return np.concatenate(list((in_threads if self.is_threaded else map)(estimate, parts)))
@@ -152,7 +150,7 @@ def _weighted(
     for anchor in np.vstack([0 * axes[:1], 1.5 * axes, 3 * axes, 4.5 * axes]):
         with suppress(NumericalError):
             values = prior.transform_all((mode.point + mode.root @ anchor)[None])[0][0]
-            transports.append(jax.device_put(transport_of(likelihood, values)))
+            transports.append(jax.device_put(transport_of(likelihood, values, one_to_one=False)))
             anchors.append(anchor)
     if not anchors:
         return None

@@ -10,6 +10,7 @@ from truncated normals, after Genz (1992, as cited in mvtnorm's manual of ``lpmv
 maps as the sampler's coordinates is our own scheme.
 """
 
+import dataclasses
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
@@ -28,14 +29,14 @@ from mbgeo.inference.latent import LatentLikelihood
 from mbgeo.inference.propagation import Propagation
 from mbgeo.solvers import linalg
 from mbgeo.solvers.base import LATENT_JITTER
-from mbgeo.solvers.dense import Dense
+from mbgeo.solvers.dense import Dense, Smoothing
 from mbgeo.solvers.regression import IntegratedTrend
 
 
 class _FieldFactors(NamedTuple):
     trend: IntegratedTrend  # of the change in the coefficients
     kriged: Array  # the simple kriging of each trend column, and of the pseudo-data
-    root: Array  # of the field's covariance, given the coefficients
+    root: Array | Smoothing  # of the field's covariance, given the coefficients
     eta: Array  # the linear predictor about which the pseudo-data expand each row's density
     score: Array
     hessian: Array
@@ -55,16 +56,18 @@ class FieldTransport:
     score: Array
     hessian: Array
     family: Family  # with the parameters at which those were found
+    # Coordinates need one normal for each value. Mere draws are cheaper from two.
+    one_to_one: bool = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, laplace: Laplace, values: Floats) -> "FieldTransport":
+    def of(cls, laplace: Laplace, values: Floats, one_to_one: bool) -> "FieldTransport":
         at, _, family, _ = laplace.solution(values).state
         solver = replace(laplace.solver, jitter=LATENT_JITTER)
-        return cls(solver, laplace.rows, laplace.prior_rows, *at[:4], family)  # type: ignore[arg-type, call-arg]
+        return cls(solver, laplace.rows, laplace.prior_rows, *at[:4], family, one_to_one)  # type: ignore[arg-type, call-arg]
 
     @property
     def dimension(self) -> int:
-        return len(self.coefficients) + len(self.field)
+        return len(self.coefficients) + len(self.field) * (1 if self.one_to_one else 2)
 
     def factorise(self, values: Array) -> tuple[Array, Any]:
         """The pseudo-data's log marginal likelihood, and the factors for ``push_forward``."""
@@ -82,15 +85,19 @@ class FieldTransport:
         )
         noise = 1 / sums[:, -1]
         design, shift = sums[:, :-2] * noise[:, None], sums[:, -2] * noise
-        given = self.solver.condition(values, noise, jnp.c_[design, self.field + shift], np.s_[:])
+        columns = jnp.c_[design, self.field + shift]
+        if self.one_to_one:
+            logdet, whitened, cross, left = self.solver.condition(values, noise, columns, np.s_[:])
+            gram, kriged, root = whitened.T @ whitened, cross.T @ whitened, linalg.cholesky(left)
+        else:
+            root = self.solver.smoothing(values, noise)
+            (logdet, gram), kriged = root.moments(columns), root.mean(columns)
         within, priors = rows.design - design[rows.unit], self.prior_rows
         priors = priors.at[:, -1].add(-priors[:, :-1] @ self.coefficients)
         extra = within.T @ jnp.c_[-hessian[:, None] * within, score]
-        gram = given.whitened.T @ given.whitened + priors.T @ priors
-        trend = IntegratedTrend.of(given.logdet, gram.at[:-1].add(extra))
+        trend = IntegratedTrend.of(logdet, (gram + priors.T @ priors).at[:-1].add(extra))
         constant = family.log_constant(rows.y, rows.trials).sum()
         constant += (shift**2 / noise + jnp.log(noise)).sum() / 2
-        kriged, root = given.cross.T @ given.whitened, linalg.cholesky(given.covariance)
         factors = _FieldFactors(trend, kriged, root, eta, score, hessian - 1e-10, family)
         return trend.log_marginal + constant, factors
 
@@ -98,7 +105,9 @@ class FieldTransport:
         """The log importance weight of some normals, and the latent values that they map to."""
         (trend, kriged, root, eta, score, hessian, family), rows = factors, self.rows
         change = trend.estimate + trend.root @ normals[: len(self.coefficients)]
-        field = kriged @ jnp.append(-change, 1) + root @ normals[len(change) :]
+        own = normals[len(change) :]
+        deviation = root.deviation(own) if isinstance(root, Smoothing) else root @ own
+        field = kriged @ jnp.append(-change, 1) + deviation
         move = rows.design @ change + (field - self.field)[rows.unit]
         exact = family.log_kernel(rows.y, rows.trials, eta + move)
         latent = jnp.concatenate([self.coefficients + change, field])
@@ -176,8 +185,10 @@ class CensoredTransport:
 Transport = FieldTransport | CensoredTransport
 
 
-def transport_of(likelihood: LatentLikelihood, values: Floats) -> Transport:
+def transport_of(
+    likelihood: LatentLikelihood, values: Floats, *, one_to_one: bool = True
+) -> Transport:
     """The transport built on the pseudo-data that the likelihood has at ``values``."""
     if isinstance(likelihood, Propagation):
         return CensoredTransport.of(likelihood, values)
-    return FieldTransport.of(cast(Laplace, likelihood), values)
+    return FieldTransport.of(cast(Laplace, likelihood), values, one_to_one)

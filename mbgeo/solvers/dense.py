@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
+from jax.scipy.linalg import cho_solve, solve_triangular
 
 from mbgeo.arrays import Array, Floats, chunks, namespace, pad, power_of_two
 from mbgeo.kernels.locations import AREAS_AT_ONCE, Locations
@@ -44,6 +44,27 @@ class Conditional(NamedTuple):
     whitened: Array  # L⁻¹ columns
     cross: Array  # L⁻¹ times the covariance of the observations with the values
     covariance: Array  # of the values, given the observations
+
+
+class Smoothing(NamedTuple):
+    """All the values given noisy observations, without forming their covariance matrix."""
+
+    noise: Array
+    noiseless: Array  # a Cholesky factor of K
+    noisy: Array  # and of K plus the noise
+
+    def moments(self, columns: Array) -> Moments:
+        whitened = solve_triangular(self.noisy, columns, lower=True)
+        return Moments(2 * jnp.log(self.noisy.diagonal()).sum(), whitened.T @ whitened)
+
+    def mean(self, observed: Array) -> Array:
+        return observed - (self.noise * cho_solve((self.noisy, True), observed).T).T
+
+    def deviation(self, normals: Array) -> Array:
+        """One draw about the mean, from twice as many normals: a prior draw, less its kriging."""
+        first, second = jnp.split(normals, 2)
+        values = self.noiseless @ first
+        return values - self.mean(values + jnp.sqrt(self.noise) * second)
 
 
 @jax.tree_util.register_dataclass
@@ -186,6 +207,11 @@ class Dense(Solver):
         whitened, cross = jnp.split(solved, [columns.shape[1]], axis=1)
         logdet = 2 * jnp.log(factor.diagonal()).sum()
         return Conditional(logdet, whitened, cross, noiseless[rows][:, rows] - cross.T @ cross)
+
+    def smoothing(self, values: Array, noise: Array) -> Smoothing:
+        """As ``condition`` on all the rows, for a few draws at a fifth of the work."""
+        matrix = self.matrix(values)[: len(noise), : len(noise)]
+        return Smoothing(noise, linalg.cholesky(matrix), linalg.cholesky(matrix + jnp.diag(noise)))
 
     def interpolator(self, values: Floats, columns: Floats) -> Interpolator:
         root = linalg.inverse_factor(self.matrix(values), use_lapack=self.use_lapack)
