@@ -25,6 +25,7 @@ FEATURES = {
     "known noise": "known noise",
     "strata": "strata",
     "groups": "groups",
+    "smooths": "smooths",
     "family": "a family",
     "censoring": "censoring",
     "Vecchia": "Vecchia's approximation",
@@ -96,7 +97,7 @@ REFUSALS = (
         ("censoring",),
         "Limits are modelled for Gaussian and transformed values only.",
     ),
-    Refusal("family", ("REML fit", "variogram fit"), "Those need Gaussian values. Fit by 'ml'."),
+    Refusal("family", ("variogram fit",), "It needs Gaussian values. Fit by 'ml' or 'reml'."),
     Refusal(
         "family",
         ("polygon data",),
@@ -120,6 +121,12 @@ REFUSALS = (
         "groups",
         ("variogram fit",),
         "A variogram cannot estimate their variance. Fix it, or fit by likelihood.",
+    ),
+    Refusal(
+        "smooths",
+        ("variogram fit", "indicators"),
+        "A variogram cannot estimate their penalty. Use a spline like cr(x, df=4), or fit by "
+        "likelihood.",
     ),
     Refusal(
         "several variables",

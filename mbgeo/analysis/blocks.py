@@ -11,7 +11,7 @@ from mbgeo.arrays import Floats, chunks
 from mbgeo.data.areas import MOST_POINTS, POINTS_PER_RANGE
 from mbgeo.data.grid import per_axis
 from mbgeo.data.rows import Rows
-from mbgeo.errors import check_count
+from mbgeo.errors import ModelError, check_count
 from mbgeo.inference.scales import reaches
 from mbgeo.prediction import simulation
 from mbgeo.prediction.kriging import Draw, Kriger, Targets
@@ -56,16 +56,20 @@ class Nodes(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, problem: Problem, rows: Rows, block: Floats | None) -> "Nodes":
+    def of(cls, problem: Problem, rows: Rows, block: Floats | None, target: str) -> "Nodes":
         support = rows.support_or(block)
-        points = problem.targets(problem.dataset.at_nodes(rows, support), "observation")
+        points = problem.targets(
+            problem.dataset.at_nodes(rows, support), "trend" if target == "trend" else "observation"
+        )
         return cls(points._replace(locations=points.locations.without_errors()), support[..., -1])
 
     @classmethod
-    def in_runs(cls, problem: Problem, rows: Rows, block: Floats | None) -> Iterator["Nodes"]:
+    def in_runs(
+        cls, problem: Problem, rows: Rows, block: Floats | None, target: str
+    ) -> Iterator["Nodes"]:
         count, each = rows.support_or(block).shape[:2]
         for run in tracked(chunks(count, max(_NODES_AT_ONCE // each, 1)), "Averaging"):
-            yield cls.of(problem, rows.take(run), block)
+            yield cls.of(problem, rows.take(run), block, target)
 
     @property
     def size(self) -> int:
@@ -98,7 +102,10 @@ class Averager:
         if not self.noisy:
             variance = variance - process.at(given).nugget_of(points.locations)
         elif process.site_effect:  # a family's groups are among its errors
-            variance = variance + sum(process.at(values).groups)
+            if any(process.are_slopes):
+                raise ModelError("An area has no one value of a random slope: use target='signal'.")
+            variance = variance + process.at(values).intercept_variance
+        variance = variance * (points.trend_alone is None)
         rule = np.polynomial.hermite_e.hermegauss(7 if np.any(variance) else 1)
         signal, found = points._replace(noise=None), []
         for run in chunks(count, max(_VALUES_AT_ONCE // max(points.size, 1), 1)):

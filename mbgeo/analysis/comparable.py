@@ -94,7 +94,7 @@ def _like(fitted: Fitted, model: Fitted, setting: Setting | None) -> Fitted:
     else:
         approximation = "auto" if setting else "exact"
     arguments = problem.sites, problem.noise, approximation, *model.neighbours_chosen_at
-    solver = make_solver(model.problem.process, *arguments, problem.mean.penalised)
+    solver = make_solver(model.problem.process, *arguments, problem.mean.scattered)
     if isinstance(solver, Automatic) and setting:
         solver = solver.with_setting(setting._replace(rank=0))
     solver = replace(solver, structure=problem.process.structure, jitter=own.jitter)

@@ -247,8 +247,7 @@ class Validator:
         with solver.threads():
             if problem.is_latent:
                 likelihood = self.fitted.stand_in_for(problem, solver).likelihood
-                value, _, fit = likelihood.regress(self._draws)
-                return -value[:, 0] - fit.logdet / 2 * (not likelihood.restricted)
+                return -likelihood.regress(self._draws)[0][:, 0]
             free = problem.process.free
             collapsed = Collapsed(solver, problem.response, problem.prior_rows, free)
             return collapsed.log_density(self._draws, collapsed.digests(self._draws))

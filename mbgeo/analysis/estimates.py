@@ -37,7 +37,7 @@ def coefficient_covariance(fitted: Fitted) -> pd.DataFrame:
 
 
 def degrees_of_freedom(fitted: Fitted) -> int:
-    return len(fitted.problem.process.free) + fitted.problem.response.rank
+    return len(fitted.problem.process.free) + fitted.problem.response.fixed_rank
 
 
 def aic(fitted: Fitted) -> float:
@@ -45,13 +45,25 @@ def aic(fitted: Fitted) -> float:
 
 
 def bic(fitted: Fitted) -> float:
-    count = fitted.problem.dataset.count - fitted.method.restricted * fitted.problem.response.rank
+    count = (
+        fitted.problem.dataset.count - fitted.method.restricted * fitted.problem.response.fixed_rank
+    )
     return float(np.log(count) * degrees_of_freedom(fitted) - 2 * fitted.loglik)
+
+
+def trend_name(problem: Problem) -> str:
+    """What the trend is of."""
+    family, name = problem.family, problem.response_name
+    if not family.is_gaussian:
+        return f"{family.link.name} {family.mean_name} of {name}"
+    scale = "" if family.exponent is None else "log" if family.exponent == 0 else "Box-Cox"
+    return f"{name} ({scale} scale)" if scale else name
 
 
 def axis_label(problem: Problem, name: str) -> str:
     """A parameter's name, with its unit where the coordinates have one."""
-    process = problem.process
+    if name not in (process := problem.process).names:
+        return name
     unit = problem.dataset.coordinates.distance_label.removeprefix("distance")
     units = {Kind.LENGTH: unit, Kind.ANGLE: " (°)"}
     return name + units.get(process.slots[process.names.index(name)].role.kind, "")

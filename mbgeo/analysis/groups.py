@@ -1,4 +1,4 @@
-"""The random intercepts of a fitted model."""
+"""The random intercepts and slopes of a fitted model."""
 
 from collections.abc import Hashable
 
@@ -18,7 +18,8 @@ def effects(fitted: Fitted, name: Hashable | None) -> pd.DataFrame:
     """Each is kriged as the field with that level, less the field without, at one of its sites."""
     problem = fitted.problem
     groups = problem.dataset.auxiliary.groups
-    names = [group.column for group in groups]
+    names = [group.name for group in groups]
+    name = next((n for n in names if str(n).replace(" ", "") == str(name).replace(" ", "")), name)
     if name not in names and not (name is None and len(names) == 1):
         raise ModelError(f"Name one of the model's groups: {listing(names) or 'it has none'}.")
     index, sites = 0 if name is None else names.index(name), problem.sites

@@ -83,7 +83,11 @@ class Mapper:
         elif request.block_points is not None:
             warn("block_points= has no effect without block=.")
         areas = Areas(request.area_points, request.weights, blocks.shortest_range(*model))
-        kriger = kriger_of(fitted, request.kriging)
+        if request.target == "trend" and request.kriging.trend == "local":
+            raise ModelError(
+                "target='trend' is the trend of all the data: leave out trend='local'."
+            )
+        kriger = kriger_of(fitted, Kriging() if request.target == "trend" else request.kriging)
         return [
             cls(fitted, problem, kriger, request.target, scale, block, areas)
             for problem, scale in zip(problems, scales, strict=True)
@@ -106,7 +110,9 @@ class Mapper:
         if self.block is not None:
             design = problem.dataset.averaged_design(rows, rows.support_or(self.block))
         # An average is no measurement.
-        targets = problem.targets(rows, "field" if self.target == "field" else "signal", design)
+        targets = problem.targets(
+            rows, "signal" if self.target == "observation" else self.target, design
+        )
         return rows, targets._replace(support=self.block), layout
 
     def _are_averages(self, rows: Rows) -> bool:
@@ -151,7 +157,10 @@ class Mapper:
         probes = np.searchsorted(np.flatnonzero(rows.kept), probed[rows.kept[probed]])
         mix = chosen or self.mix_for(targets.take(probes) if len(probes) else targets)
         if self._need_joint_draws(rows):
-            rng, areas = np.random.default_rng(0), Nodes.in_runs(self.problem, rows, self.block)
+            rng, areas = (
+                np.random.default_rng(0),
+                Nodes.in_runs(self.problem, rows, self.block, self.target),
+            )
             with self.kriger.threads():
                 samples = [self._sample_of_averages(nodes, mix, rng) for nodes in areas]
             error = float(np.hypot(mix.error, blocks.DRAWS**-0.5))
@@ -192,14 +201,14 @@ class Mapper:
         return Sample(found * nodes.average(mean) / found.mean(axis=0))
 
     def _points(self, nodes: Nodes) -> Targets:
-        return nodes.points._replace(noise=None) if self.target == "signal" else nodes.points
+        return nodes.points._replace(noise=None) if self.target != "observation" else nodes.points
 
     def _lacks_mean(self, targets: Targets | Nodes) -> bool:
         """Whether the far tail of a log link makes the mean, at any of a spread of the targets."""
         if self.scale.family.link != LOG:
             return False
         samples = thinned_draws(self.fitted, _DRAWS_IN_AN_AVERAGE)
-        if (samples @ self.problem.process.is_variance).max() < _LIGHT_TAILED:
+        if (samples @ self.problem.process.is_sill).max() < _LIGHT_TAILED:
             return False
         points = self._points(targets) if isinstance(targets, Nodes) else targets
         probes = points.take(spread(points.size, _TAIL_PROBES))
@@ -223,7 +232,7 @@ class Mapper:
         rows, targets, layout = self.read(new, for_draws=True)
         warn_of_extrapolation(self.problem.dataset, [rows])
         if self._need_joint_draws(rows):
-            return Nodes.of(self.problem, rows, self.block), layout
+            return Nodes.of(self.problem, rows, self.block, self.target), layout
         return targets, layout
 
     def draw(self, targets: Targets | Nodes, places: int, count: int, seed: Seed) -> Floats:

@@ -9,7 +9,6 @@ from mbgeo.analysis import variograms
 from mbgeo.arrays import Floats, Seed, generator, require_float64
 from mbgeo.errors import check_count
 from mbgeo.families import boxcox
-from mbgeo.families.response import weighted_coefficients
 from mbgeo.fitting.empirical import Empirical
 from mbgeo.inference.priors import Prior
 from mbgeo.outputs.pairs import Envelope
@@ -112,13 +111,12 @@ def _coefficients(problem: Problem, samples: Floats, rng: np.random.Generator) -
     mean, response, count = problem.mean, problem.response, problem.dataset.count
     if problem.family.is_gaussian:
         latent = np.hstack([response.latent(values)[:count] for values in samples])
-        centred = weighted_coefficients(
-            response.design[:count], latent, problem.weighed_noise.weights
-        ).T
+        centred = response.fixed_coefficients(latent, problem.weighed_noise.weights).T
     else:
         centred = np.tile(starting_coefficients(problem, priors=True), (len(samples), 1))
     found, proper = problem.coefficients(centred, samples), np.isfinite(mean.spread)
     found[:, proper] = rng.normal(
         mean.centre[proper], mean.spread[proper], (len(samples), proper.sum())
     )
+    found[:, mean.is_penalised] = rng.normal(0, np.sqrt(samples[:, list(problem.penalty.slots)]))
     return found

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mbgeo.analysis import estimates
+from mbgeo.analysis import estimates, hypotheses
+from mbgeo.analysis.coefficient_profiles import HeldCoefficients
 from mbgeo.arrays import Floats
 from mbgeo.errors import ModelError, check_count, suggestion
 from mbgeo.fitting.fitted import Fitted
+from mbgeo.kernels.parameters import Kind, Role
 from mbgeo.outputs.profile import Profile
 from mbgeo.progress import tracked
+
+ANY_NUMBER = Role(Kind.EXPONENT, valid=(-np.inf, np.inf))
 
 
 def standard_errors(fitted: Fitted) -> pd.Series:
@@ -33,10 +37,16 @@ def interval(fitted: Fitted, name: str, level: float) -> tuple[float, float]:
         return fitted.peak.interval(_index(fitted, name), level)
 
 
-def intervals(fitted: Fitted, level: float) -> pd.DataFrame:
-    names = [slot.name for slot in fitted.problem.process.free_slots]
+def intervals(fitted: Fitted, level: float, coefficients: Sequence[str] = ()) -> pd.DataFrame:
+    names, held = (
+        [slot.name for slot in fitted.problem.process.free_slots],
+        HeldCoefficients(fitted),
+    )
     ends = [interval(fitted, name, level) for name in tracked(names, "Profiles")]
-    return pd.DataFrame(ends, index=names, columns=["lower", "upper"], dtype=float)
+    ends += [held.interval(name, level) for name in tracked(coefficients, "Profiles")]
+    return pd.DataFrame(
+        ends, index=[*names, *coefficients], columns=["lower", "upper"], dtype=float
+    )
 
 
 def profile(fitted: Fitted, names: Sequence[str], values: Any, points: int) -> Profile:
@@ -44,29 +54,46 @@ def profile(fitted: Fitted, names: Sequence[str], values: Any, points: int) -> P
     if not 1 <= len(set(names)) == len(names) <= 2:
         raise ModelError("A profile takes one parameter, or two different ones.")
     check_count("points", points, 3)
-    indices, slots = [_index(fitted, name) for name in names], fitted.problem.process.slots
+    process, held = fitted.problem.process, HeldCoefficients(fitted)
+    coefficients = [n for n in names if n in fitted.problem.mean.names and n not in process.names]
+    if hypotheses.coefficient_names(fitted.problem, coefficients):
+        fitted = held.fitted
+    indices = {name: _index(fitted, name) for name in names if name not in coefficients}
     if values is None:
-        axes = [_span(fitted, name, points) for name in names]
+        axes = [_span(fitted, n, points) if n in indices else held.span(n, points) for n in names]
     else:
         axes = [np.ravel(axis).astype(float) for axis in ([values] if len(names) == 1 else values)]
     if len(axes) != len(names):
         raise ModelError("values must hold one array for each parameter.")
-    for index, axis in zip(indices, axes, strict=True):
+    for name, axis in zip(names, axes, strict=True):
+        role = process.slots[indices[name]].role if name in indices else ANY_NUMBER
         for value in axis:
-            slots[index].role.check(slots[index].name, value)
+            role.check(name, value)
     grid = np.column_stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")])
     with fitted.solver.threads():
-        table = pd.DataFrame(grid, columns=names).assign(loglik=fitted.peak.along(indices, grid))
+        if coefficients:
+            logliks: Any = [
+                held.loglik(dict(zip(names, row, strict=True))) for row in grid.tolist()
+            ]
+        else:
+            logliks = fitted.peak.along(list(indices.values()), grid)
+    table = pd.DataFrame(grid, columns=names).assign(loglik=logliks)
     labels = [estimates.axis_label(fitted.problem, name) for name in names]
-    best = pd.Series(fitted.values[indices], labels)
-    return Profile(table, fitted.method.name, best, fitted.loglik, partial(interval, fitted))
+    best = [
+        fitted.values[indices[n]] if n in indices else estimates.coefficients(fitted)[n]
+        for n in names
+    ]
+    ends = held.interval if coefficients else partial(interval, fitted)
+    return Profile(table, fitted.method.name, pd.Series(best, labels), fitted.loglik, ends)
 
 
 def _index(fitted: Fitted, name: str) -> int:
     process = fitted.problem.process
     free = [process.names[index] for index in process.free]
     if name not in free:
-        raise ModelError(f"{name!r} is not an estimated parameter. {suggestion(name, free)}")
+        raise ModelError(
+            f"{name!r} is not an estimated parameter. {suggestion(name, free + fitted.problem.mean.names)}"
+        )
     return process.names.index(name)
 
 

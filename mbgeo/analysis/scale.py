@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mbgeo.analysis.estimates import trend_name
 from mbgeo.arrays import Floats
 from mbgeo.errors import DataError, ModelError, check_choice
 from mbgeo.families.base import Family
@@ -28,7 +29,7 @@ class Scale:
     @classmethod
     def of(cls, problem: Problem, scale: str, target: str) -> "Scale":
         check_choice("scale", scale, ("response", "link", "data"))
-        check_choice("target", target, ("observation", "signal", "field"))
+        check_choice("target", target, ("observation", "signal", "trend", "field"))
         family, name = problem.family, problem.response_name
         if scale == "data" and target != "observation":
             raise ModelError("New data include the site's effect: use target='observation'.")
@@ -42,7 +43,7 @@ class Scale:
                 )
             return cls(family, name, problem.response.log_pivot)
         if scale == "link":
-            return cls(NORMAL, f"{family.link.name} {family.mean_name} of {name}")
+            return cls(NORMAL, trend_name(problem))
         if scale == "response":
             return cls(family, f"{family.mean_name} of {name}")
         return cls(family, name, is_data=True, trials=problem.dataset.auxiliary.trials)

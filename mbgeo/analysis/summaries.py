@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from mbgeo.analysis import accuracy, estimates, profiles, variables
+from mbgeo.analysis import accuracy, estimates, hypotheses, profiles, variables
 from mbgeo.analysis.bootstrap import central_intervals
+from mbgeo.analysis.combinations import Combinations
 from mbgeo.fitting import sampling
 from mbgeo.fitting.fitted import Fitted
 from mbgeo.outputs.report import Report, number
@@ -13,7 +14,8 @@ from mbgeo.solvers.automatic import Automatic
 _ROUTINE_CHECK = 1000  # the most sites at which a summary checks a family's likelihood unasked
 
 
-def of_likelihood_fit(fitted: Fitted) -> Report:
+def of_likelihood_fit(combinations: Combinations) -> Report:
+    fitted = combinations.fitted
     problem, facts = fitted.problem, _facts(fitted)
     label = "Restricted log-likelihood" if fitted.method.restricted else "Log-likelihood"
     facts[label] = f"{fitted.loglik:.3f}"
@@ -27,24 +29,21 @@ def of_likelihood_fit(fitted: Fitted) -> Report:
         if problem.is_exact and problem.size <= _ROUTINE_CHECK:
             method += f"; {accuracy.check_marginal(fitted).verdict}"
         facts["Approximation"] = method
-    return _of_fit(fitted, facts, std_error=profiles.standard_errors(fitted))
+    return _of_fit(combinations, facts, std_error=profiles.standard_errors(fitted))
 
 
-def of_variogram_fit(fitted: Fitted, weights: str) -> Report:
+def of_variogram_fit(combinations: Combinations, weights: str) -> Report:
+    fitted = combinations.fitted
     facts = _facts(fitted) | {"Weights": weights, "Sum of squares": f"{fitted.sum_of_squares:.4g}"}
     if np.isfinite(fitted.loglik):
         facts["Log-likelihood"] = f"{fitted.loglik:.3f}"
-    return _of_fit(fitted, facts)
+    return _of_fit(combinations, facts)
 
 
-def _of_fit(fitted: Fitted, facts: dict[str, str], **columns: pd.Series) -> Report:
-    problem = fitted.problem
+def _of_fit(combinations: Combinations, facts: dict[str, str], **columns: pd.Series) -> Report:
+    fitted, problem = combinations.fitted, combinations.fitted.problem
     parameters = pd.DataFrame({"estimate": estimates.by_name(problem, fitted.values), **columns})
-    errors = np.sqrt(np.diag(estimates.coefficient_covariance(fitted)))
-    coefficients = estimates.coefficients(fitted).to_frame("estimate")
-    coefficients["std_error"] = np.where(problem.mean.free, errors, np.nan)
-    if problem.process.is_intrinsic:  # the mean of such a process is not defined
-        coefficients = coefficients[~coefficients.index.str.endswith("Intercept")]
+    coefficients = hypotheses.coefficient_table(combinations, 0.95)
     return _report(fitted, f"{fitted.method.name} fit", facts, parameters, coefficients)
 
 
@@ -58,11 +57,12 @@ def priors(fitted: Fitted) -> pd.Series:
 def of_posterior(fitted: Fitted) -> Report:
     problem, mean, draws = fitted.problem, fitted.problem.mean, fitted.posterior_draws
     drawn = fitted.coefficient_draws.reshape(len(fitted.samples), -1)
+    drawn = pd.DataFrame(drawn, columns=mean.names).loc[:, ~mean.is_smooth]
     parameters, coefficients = (
         table.agg(["mean", "std", "median"]).T.join(central_intervals(table, 0.95))
         if table.shape[1]
         else pd.DataFrame()
-        for table in (problem.label(fitted.samples), pd.DataFrame(drawn, columns=mean.names))
+        for table in (problem.label(fitted.samples), drawn)
     )
     described, (chains, length, _) = priors(fitted), draws.values.shape
     parameters.loc[~parameters.index.isin(described.index), ["std", "lower", "upper"]] = np.nan
@@ -81,7 +81,7 @@ def of_posterior(fitted: Fitted) -> Report:
     beliefs = {
         name: f"Normal(loc={centre:.4g}, scale={scale:.4g})" if np.isfinite(scale) else "flat"
         for name, centre, scale in zip(mean.names, mean.centre, mean.spread, strict=True)
-        if scale > 0
+        if scale > 0 and name in drawn
     }
     report = _report(fitted, "Posterior", facts, parameters, coefficients)
     report.tables["Priors"] = pd.concat([described, pd.Series(beliefs, dtype=object)]).to_frame("")
@@ -120,6 +120,8 @@ def _report(
     for table, estimated in zip(tables.values(), free, strict=True):
         if not estimated >= set(table.index):
             table[""] = ["" if name in estimated else "fixed" for name in table.index]
+    if mean.smooths:
+        tables["Smooths"] = hypotheses.effective_degrees(fitted)[["edf", "most"]]
     if problem.variables:
         tables |= {f"Sills: {label}": matrix for label, matrix in variables.sills(fitted).items()}
     return Report(title, facts, tables, fitted.all_notes)

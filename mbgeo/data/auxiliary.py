@@ -1,52 +1,109 @@
-"""Columns outside the formula that say how rows were measured: groups, trials and censoring."""
+"""Columns outside the formula that say how rows were measured: groups, trials and censoring.
+
+The columns that a kernel reads are here too.
+"""
 
 import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Flags, Floats, Ints
-from mbgeo.data import censoring, tables
+from mbgeo.data import censoring, random_terms, tables
 from mbgeo.data.formula import Formula, Variable
 from mbgeo.errors import DataError, ModelError
+from mbgeo.kernels.locations import Covariate
 
 # Keys of ``Rows.extras``.
 SAMPLE = "sample"  # rows with the same number are one sample, and may share their errors
 GROUPS = "groups"  # a column of level numbers for each grouping
+SLOPES = "slopes"  # a column for each of the formula's random slopes
 TRIALS = "trials"
 LIMITS = "limits"  # the lower and upper end of each value, which are equal for a measured one
 
 
+class Grouping(NamedTuple):
+    """Random effects, one for each combination of the levels of some columns."""
+
+    name: Hashable
+    columns: tuple[Hashable, ...]
+    slope: int | None = None  # a column of ``SLOPES``; none for intercepts
+    levels: tuple[Any, ...] = ()
+
+    def labels(self, frame: pd.DataFrame) -> pd.Series:
+        first, *others = each = [tables.column(frame, name) for name in self.columns]
+        if not others:
+            return first
+        names = (values.astype(object).map(tables.level_name) for values in each)
+        combined = pd.Series(list(zip(*names, strict=True)), frame.index, object, self.name)
+        return combined.where(np.logical_and.reduce([values.notna() for values in each]))
+
+    def numbers(self, frame: pd.DataFrame) -> Ints:
+        """Those past the known levels are new groups: one for each new label and for each gap."""
+        codes = np.full(len(frame), -1)
+        if all(name in frame.columns for name in self.columns):
+            codes = tables.level_codes(self.labels(frame), self.levels, extend=True)
+        return np.where(codes < 0, len(self.levels) + len(frame) + np.arange(len(frame)), codes)
+
+
 @dataclass(frozen=True)
 class Auxiliary:
-    groups: tuple[Variable, ...] = ()
+    groups: tuple[Grouping, ...] = ()
     trials: Hashable | None = None  # a column, or one number for all rows
     censored: Hashable | None = None  # a column of sides, or a pair of columns of limits
+    # Each alias is a key of ``Rows.extras`` and of ``Locations.columns``.
+    of_kernel: tuple[Variable, ...] = ()
 
     @classmethod
-    def of(cls, groups: list[Hashable], trials: Any, censored: Any) -> "Auxiliary":
+    def of(
+        cls, groups: list[Hashable], trials: Any, censored: Any, of_kernel: Iterable[Covariate] = ()
+    ) -> "Auxiliary":
         censored = tuple(censored) if isinstance(censored, list) else censored
         for option, names in {"groups": groups, "trials": [trials], "censored": [censored]}.items():
             for name in names:
                 tables.check_column_name(option, name)
         if isinstance(censored, tuple) and len(censored) != 2:
             raise ModelError("censored names one column of sides, or a lower and an upper limit.")
-        return cls(tuple(Variable("", name, True) for name in groups), trials, censored)
+        variables = tuple(Variable(one.key, one.column, one.is_factor) for one in of_kernel)
+        return cls(tuple(Grouping(name, (name,)) for name in groups), trials, censored, variables)
+
+    def with_terms_of(self, formula: Formula, columns: Iterable[Hashable]) -> "Auxiliary":
+        """With the formula's random terms after its own groups."""
+        by_name, slopes = (
+            {str(name): name for name in columns},
+            random_terms.slopes_of(formula.random),
+        )
+        added = (
+            Grouping(
+                term.name,
+                tuple(by_name.get(name, name) for name in term.columns),
+                None if term.slope is None else slopes.index(term.slope),
+            )
+            for term in formula.random
+        )
+        return replace(self, groups=(*self.groups, *added))
+
+    @property
+    def factors(self) -> list[Hashable]:
+        """The columns that hold labels."""
+        own = [variable.column for variable in self.of_kernel if variable.is_factor]
+        return [name for group in self.groups for name in group.columns] + own
 
     @property
     def columns(self) -> list[Hashable]:
         limits = self.censored if isinstance(self.censored, tuple) else (self.censored,)
         trials = [] if self._has_one_size else [self.trials]
-        return [*(group.column for group in self.groups), *trials, *limits]
+        return [*self.factors, *(one.column for one in self.of_kernel), *trials, *limits]
 
     def presence(
         self, frame: pd.DataFrame, *, training: bool, observed: bool
     ) -> dict[Hashable, Flags]:
         """Where each needed column has a value. A new row without a group is of a new one."""
-        names = [group.column for group in self.groups] * training
+        names = [name for group in self.groups for name in group.columns] * training
+        names += [variable.column for variable in self.of_kernel]
         if self.trials is not None and not self._has_one_size and observed:
             names.append(self.trials)
         return {name: tables.column(frame, name).notna().to_numpy() for name in names}
@@ -57,13 +114,26 @@ class Auxiliary:
         return isinstance(self.trials, numbers.Real)
 
     def learn_levels(self, frame: pd.DataFrame, kept: Flags) -> "Auxiliary":
-        groups = (group.with_levels_of(frame[group.column][kept]) for group in self.groups)
-        return replace(self, groups=tuple(groups))
+        groups = (
+            g._replace(levels=(*tables.levels_of(g.labels(frame)[kept]),)) for g in self.groups
+        )
+        variables = (
+            one.with_levels_of(frame[one.column][kept]) if one.is_factor else one
+            for one in self.of_kernel
+        )
+        return replace(self, groups=tuple(groups), of_kernel=tuple(variables))
 
     def read(self, frame: pd.DataFrame, kept: Flags) -> dict[str, Any]:
         extras = {}
         if self.groups:
-            extras[GROUPS] = np.column_stack([_levels(g, frame)[kept] for g in self.groups])
+            extras[GROUPS] = np.column_stack([g.numbers(frame)[kept] for g in self.groups])
+        for alias, name, is_factor, levels in self.of_kernel:
+            values = tables.column(frame, name)[kept]
+            extras[alias] = (
+                tables.level_codes(values, levels, extend=True)
+                if is_factor
+                else tables.as_numbers(values)
+            )
         if self._has_one_size:
             extras[TRIALS] = np.full(kept.sum(), self.trials, dtype=float)
         elif self.trials in frame.columns:
@@ -119,11 +189,3 @@ def _only_variable(formula: Formula) -> Variable:
     if len(used := formula.left_variables) != 1:
         raise ModelError("With two columns of limits, the left side must use one column only.")
     return used[0]
-
-
-def _levels(group: Variable, frame: pd.DataFrame) -> Ints:
-    """Numbers past the known levels are new groups: one for each new label and for each gap."""
-    codes = np.full(len(frame), -1)
-    if group.column in frame.columns:
-        codes = tables.level_codes(tables.column(frame, group.column), group.levels, extend=True)
-    return np.where(codes < 0, len(group.levels) + len(frame) + np.arange(len(frame)), codes)

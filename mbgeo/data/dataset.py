@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,26 @@ from mbgeo.arrays import Flags, Floats, Ints, require_unforked
 from mbgeo.data import formula as formulas
 from mbgeo.data import geometry, longitudes, tables
 from mbgeo.data.areas import SIZE, Areas, Nodes
-from mbgeo.data.auxiliary import LIMITS, Auxiliary
+from mbgeo.data.auxiliary import LIMITS, SLOPES, Auxiliary
 from mbgeo.data.coordinates import Coordinates, Coords
 from mbgeo.data.covariates import Covariates, Rasters, bands_of
 from mbgeo.data.crs import CrsLike
-from mbgeo.data.formula import Design, Formula, Variable
+from mbgeo.data.formula import Column, Design, Formula, Variable
 from mbgeo.data.rows import Rows, in_batches, spread_to_nodes, varying
 from mbgeo.errors import DataError, ModelError, listing, warn
+from mbgeo.kernels.locations import Locations
 from mbgeo.refusals import refuse
 
 _SHAPES = "_shapes_"  # the column in which a saved table holds its polygons
+
+
+class TrendPart(NamedTuple):
+    """A stratum or a variable, with coefficients of its own."""
+
+    prefix: str  # of their names
+    dataset: "Dataset"  # whose formula it has
+    rows: Any  # its rows, among those of the whole
+    columns: slice
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,8 @@ class Dataset:
             raise DataError(
                 f"{error}" + f" The covariates are {listing(bands)}." * bool(bands)
             ) from None
-        rasters = Covariates.of(bands, [*used, strata, noise], coordinates)
+        read_by_kernel = [variable.column for variable in auxiliary.of_kernel]
+        rasters = Covariates.of(bands, [*used, strata, noise, *read_by_kernel], coordinates)
         nodes = None
         if areas is not None and coordinates.has_areas(given):
             nodes = areas.nodes(given, coordinates, rasters, used, None)
@@ -78,6 +89,7 @@ class Dataset:
                     "CRS, and that they overlap."
                 )
         parsed = Formula.parse(formula, frame, context or {})
+        auxiliary = auxiliary.with_terms_of(parsed, frame.columns)
         groups = None if strata is None else Variable("_stratum_", strata, True)
         blank: Any = None
         names = [*coordinates.names, *used, strata, noise, *auxiliary.columns]
@@ -110,6 +122,38 @@ class Dataset:
         if self.strata is None:
             return self.formula.names
         return [f"{label}.{name}" for label in self.stratum_names for name in self.formula.names]
+
+    @property
+    def parts_of_trend(self) -> list["TrendPart"]:
+        """One for each stratum."""
+        width, names = len(self.formula.names), self.stratum_names
+        if self.strata is None:
+            return [TrendPart("", self, np.s_[:], np.s_[0:width])]
+        return [
+            TrendPart(f"{name}.", self, self.rows.stratum == k, np.s_[k * width : (k + 1) * width])
+            for k, name in enumerate(names)
+        ]
+
+    @property
+    def columns(self) -> list[Column]:
+        """One for each of ``coefficient_names``."""
+        return [
+            column._replace(term=part.prefix + column.term)
+            for part in self.parts_of_trend
+            for column in part.dataset.formula.columns
+        ]
+
+    def locations(self, rows: Rows | None = None, origin: Floats | float = 0.0) -> Locations:
+        """Where some rows are, by default its own, with the columns that the kernel reads."""
+        points = self.points if rows is None else self.coordinates.embed(rows.coordinates)
+        rows = self.rows if rows is None else rows
+        # Levels are numbered in units past any distance, for neighbour searches to use.
+        apart = self.auxiliary.of_kernel and (4 * np.ptp(self.points, axis=0).sum() or 1.0)
+        columns = {
+            one.alias: rows.extras[one.alias] * (apart if one.is_factor else 1)
+            for one in self.auxiliary.of_kernel
+        }
+        return Locations.of(points - origin, rows.stratum, columns=columns or None)
 
     def facts(self) -> dict[str, str]:
         """What a summary says of the data."""
@@ -186,6 +230,8 @@ class Dataset:
     def at_nodes(self, rows: Rows, support: Floats) -> Rows:
         """A point for each node, row by row, with the covariates and the design there."""
         nodes = spread_to_nodes(rows, support, self.formula, self.coordinates.names)
+        for variable in self.auxiliary.of_kernel:
+            nodes.extras[variable.alias] = rows.extras[variable.alias].repeat(support.shape[1])
         if not len(support) or not varying(rows, self.formula, self.coordinates.names):
             return nodes
         return nodes._replace(design=self.design_of(nodes))
@@ -215,6 +261,7 @@ class Dataset:
         wanted = formula.variables if observed else formula.covariates if covariates else ()
         wanted = (*wanted, *filter(None, [strata]))
         columns = [variable.column for variable in wanted] + [self.noise] * observed
+        columns += [variable.column for variable in self.auxiliary.of_kernel]
         _fill(frame, self.rasters, columns, coordinates, self.coordinates, nodes)
         values, auxiliary = {}, self.auxiliary
         if observed:
@@ -250,6 +297,10 @@ class Dataset:
         extras = auxiliary.read(frame, kept)
         if observed and auxiliary.censored is not None:
             extras[LIMITS] = auxiliary.limits(frame, kept, formula, inputs)
+        if formula.slopes:
+            extras[SLOPES] = np.zeros((count, len(formula.slopes)))
+            if covariates and count:
+                extras[SLOPES] = formula.slope_values(inputs, frame.index, kept)
         if nodes is not None:
             extras |= nodes.extras(formula, kept)
         learnt = replace(self, formula=formula, strata=strata, auxiliary=auxiliary)

@@ -2,20 +2,27 @@
 
 import ast
 import functools
+import re
 from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
 
+STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _SPLINES = {"bs", "cr", "cs"}  # cc() is left out: a cycle has no ends
 _RESCALINGS = {"center", "scale", "standardize"}
-_STATEFUL = {*_SPLINES, *_RESCALINGS, "cc", "poly"}
+_STATEFUL = {*_SPLINES, *_RESCALINGS, "cc", "poly", "s"}
 _ROW_WISE = {
     *_STATEFUL,
     *("log", "log2", "log10", "log1p", "exp", "exp2", "sqrt", "abs", "sin", "cos"),
     *("I", "C", "factor", "offset", "np.where", "np.clip"),
     *(f"np.{name}" for name, f in vars(np).items() if isinstance(f, np.ufunc) and not f.signature),
 }
+
+
+def unquoted(text: str) -> str:
+    """The text with whatever is quoted blanked out, so that it cannot pass for syntax."""
+    return re.sub(rf"{STRING}|`[^`]*`", lambda quoted: "_" * len(quoted[0]), text)
 
 
 def is_surely_row_wise(code: str, columns: Collection[str], own: Collection[str]) -> bool:
@@ -78,6 +85,9 @@ def _degrees(node: ast.expr, columns: Collection[str]) -> Counter[str]:
             return _power(base, exponent, columns)
         case ast.Call(function, [first, *others], options):
             name = ast.unparse(function)
+            if name == "s":
+                has_ends = all(option.arg != "cyclic" for option in options)
+                return Counter({ast.unparse(each): 3 * has_ends for each in (first, *others)})
             others += [option.value for option in options if option.arg == "degree"]
             if name == "I" or name in _RESCALINGS:
                 return _degrees(first, columns)

@@ -19,11 +19,13 @@ from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from mbgeo.arrays import Flags, Floats
-from mbgeo.data import expressions, splines, tables
+from mbgeo.data import expressions, random_terms, smooths, splines, tables
+from mbgeo.data.expressions import STRING, unquoted
 from mbgeo.data.mixing import mixes_rows
+from mbgeo.data.random_terms import RandomTerm
 from mbgeo.errors import DataError, MbgeoError, ModelError, filters_lock, suggestion
 
-_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_APART = "\0"  # between the fixed terms and each random slope, while columns get their aliases
 _COLUMN_ATTRIBUTES = {"iloc", "loc", "iat", "at", "values", "index", "size", "shape"}
 
 
@@ -51,6 +53,7 @@ _FUNCTIONS: dict[str, Any] = {
     "cr": splines.natural_spline,
     "cs": splines.natural_spline,
     "cc": splines.cyclic_spline,
+    "s": smooths.smooth,
     "abs": np.abs,
     "sin": np.sin,
     "cos": np.cos,
@@ -85,6 +88,15 @@ class Curve(NamedTuple):
     highest: float
 
 
+class Column(NamedTuple):
+    """What a column of the design belongs to."""
+
+    term: str  # in the user's words; a smooth by a factor has one for each level
+    factors: tuple[str, ...]  # the expressions whose product it is, with aliases
+    is_smooth: bool = False
+    is_penalised: bool = False
+
+
 @dataclass(frozen=True)
 class Formula:
     """A parsed formula. Once used on training data, it holds the training levels and bases."""
@@ -97,32 +109,45 @@ class Formula:
     spec: Any = None  # formulaic's record of the right side, after the first use
     left_state: dict[str, Any] = field(default_factory=dict)  # like Curve.state, for the response
     curves: tuple[Curve, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+    slopes: dict[str, dict[str, Any]] = field(default_factory=dict)  # each one's code and state
 
     @classmethod
     def parse(cls, text: str, frame: pd.DataFrame, context: Mapping[str, Any]) -> "Formula":
         aliased, uses = _aliased(text, frame.columns, context)
-        left, right = (side.strip() for side in sides(aliased))
+        left, whole = sides(aliased)
+        left, right, *slopes = (part.strip() for part in (left, *whole.split(_APART)))
         if left in _FUNCTIONS or left in TRANSFORMS:
             raise tables.missing_column(frame.columns, left)
         if not left or not right:
             raise ModelError(f"{text!r} needs both sides; 'z ~ 1' has a constant mean.")
         variables = tuple(
             use
-            if use.is_factor or use.alias not in right
+            if use.is_factor or use.alias not in whole
             else use._replace(is_factor=tables.is_label(tables.column(frame, use.column)))
             for use in uses
         )
-        return cls(text, left, right, variables, dict(context))
+        if "s" not in context:
+            _require_whole_smooths(right)
+        for variable in variables:
+            if variable.is_factor and variable.alias in " ".join(slopes):
+                raise ModelError(
+                    f"A random slope needs numbers, but {variable.column!r} is a factor. For an "
+                    f"effect of each level in each group, write (1 | group:{variable.column})."
+                )
+        random, states = random_terms.split(sides(text)[1])[1], {code: {} for code in slopes}  # type: ignore[var-annotated]
+        return cls(text, left, right, variables, dict(context), random=random, slopes=states)
 
     @property
     def response_name(self) -> str:
         left = sides(self.text)[0].strip()
-        quoted = re.fullmatch(rf"Q\(\s*({_STRING})\s*\)", left)
+        quoted = re.fullmatch(rf"Q\(\s*({STRING})\s*\)", left)
         return ast.literal_eval(quoted[1]) if quoted else left.strip("`")
 
     @property
     def covariates(self) -> tuple[Variable, ...]:
-        return tuple(variable for variable in self.variables if variable.alias in self.right)
+        codes = " ".join([self.right, *self.slopes])
+        return tuple(variable for variable in self.variables if variable.alias in codes)
 
     @property
     def left_variables(self) -> tuple[Variable, ...]:
@@ -133,11 +158,42 @@ class Formula:
         """The design's columns, in the user's words."""
         return [self.unaliased(name) for name in self.spec.column_names if not _is_offset(name)]
 
+    @functools.cached_property
+    def columns(self) -> list[Column]:
+        """One for each of ``names``."""
+        found = []
+        for term, _, names in self.spec.structure:
+            code = ":".join(parts := tuple(factor.expr for factor in term.factors))
+            for name in (name for name in names if not _is_offset(name)):
+                if smooths.CALL.match(code) and "s" not in self.context:
+                    label, is_penalised = smooths.part_of(code, name)
+                    found.append(Column(self.unaliased(label), parts, True, is_penalised))
+                else:
+                    found.append(
+                        Column("Intercept" if code == "1" else self.unaliased(code), parts)
+                    )
+        return found
+
+    def slope_values(self, inputs: dict[str, Any], index: pd.Index, rows: Flags) -> Floats:
+        """A column for each of ``slopes``."""
+        with self._explained(index, rows):
+            found = np.column_stack(
+                [self._evaluate(code, _as_series(inputs), s) for code, s in self.slopes.items()]
+            )
+        if found.shape != (rows.sum(), len(self.slopes)):
+            raise ModelError(f"Each random slope of {self.text!r} must be one number per row.")
+        _require_finite(found, list(map(self.unaliased, self.slopes)), index, rows)
+        return found
+
     def right_mixes_rows(self, inputs: dict[str, Any], count: int) -> bool:
         """Whether a row of the design depends on the other rows of these inputs."""
-        return not self._is_surely_row_wise(factors(self.right)) and mixes_rows(
-            lambda *rows: np.column_stack(self.design(*rows)[1]), inputs, count
-        )
+
+        def columns(*rows: Any) -> Floats:
+            slopes = [self.slope_values(*rows)] if self.slopes else []
+            return np.column_stack([*self.design(*rows)[1], *slopes])
+
+        codes = *factors(self.right), *self.slopes
+        return not self._is_surely_row_wise(codes) and mixes_rows(columns, inputs, count)
 
     def left_mixes_rows(self, inputs: dict[str, Any], count: int) -> bool:
         """Whether a row's response depends on the other rows of these inputs."""
@@ -244,18 +300,29 @@ def _aliased(
 ) -> tuple[str, tuple[Variable, ...]]:
     if not isinstance(text, str) or "~" not in text:
         raise ModelError(f"A formula looks like 'log(zinc) ~ sqrt(dist)', not {text!r}.")
-    return _alias_columns(text, tuple(columns), frozenset(context))
+    left, right = sides(text)
+    right, terms = random_terms.split(right)
+    plain = _APART.join([f"{left}~{right}", *random_terms.slopes_of(terms)])
+    return _alias_columns(plain, tuple(columns), frozenset(context))
+
+
+def _require_whole_smooths(right: str) -> None:
+    if not smooths.CALL.search(unquoted(right)):
+        return
+    for term in _terms(right):
+        codes = [unquoted(factor.expr) for factor in term.factors]
+        calls = sum(len(smooths.CALL.findall(code)) for code in codes)
+        if calls and (calls > 1 or len(codes) > 1 or not smooths.CALL.match(codes[0])):
+            raise ModelError(
+                "A smooth is a term of its own. For a curve for each level of f, write "
+                "f + s(x, by=f); for a surface, s(x, y)."
+            )
 
 
 def sides(text: str) -> tuple[str, str]:
     """What comes before and after the first ``~`` outside strings and backticks."""
-    left = _unquoted(text).partition("~")[0]
+    left = unquoted(text).partition("~")[0]
     return text[: len(left)], text[len(left) + 1 :]
-
-
-def _unquoted(text: str) -> str:
-    """The text with whatever is quoted blanked out, so that it cannot pass for syntax."""
-    return re.sub(rf"{_STRING}|`[^`]*`", lambda quoted: "_" * len(quoted[0]), text)
 
 
 def _as_series(inputs: dict[str, Any]) -> dict[str, pd.Series]:
@@ -308,8 +375,11 @@ def _terms(right: str) -> Any:
     """The parsed right side. Syntax that would silently mean something else is refused."""
     terms = formulaic.Formula(right)
     if not isinstance(terms, formulaic.SimpleFormula):
-        raise ModelError("The right side of a formula cannot hold '|' or a second '~'.")
-    syntax = _unquoted(right)
+        raise ModelError(
+            "The right side of a formula cannot hold a second '~', nor '|' outside a random term "
+            "like + (1 | lab)."
+        )
+    syntax = unquoted(right)
     for power in re.finditer(r"\*\*\s*\d+", syntax):
         before, after = right[: power.start()], right[power.end() :]
         opened = syntax[: power.start()]
@@ -355,8 +425,8 @@ def _alias_columns(
     odd = [name for name in by_name if re.match(r"[^\W\d][^-+*:~^]*$", name)]
     odd = sorted((name for name in odd if not name.isidentifier()), key=len, reverse=True)
     token = re.compile(
-        rf"(?P<string>{_STRING})|(?P<caret>\^)|(?P<factor>\b(?:C|factor)\(\s*)?"
-        rf"(?:`(?P<quoted>[^`]*)`|(?<![\w.])Q\(\s*(?P<in_q>{_STRING})\s*\)|(?<![\w.])(?P<bare>"
+        rf"(?P<string>{STRING})|(?P<caret>\^)|(?P<factor>\b(?:C|factor)\(\s*)?"
+        rf"(?:`(?P<quoted>[^`]*)`|(?<![\w.])Q\(\s*(?P<in_q>{STRING})\s*\)|(?<![\w.])(?P<bare>"
         + "".join(f"{re.escape(name)}(?![\\w.])|" for name in odd)
         + r"[^\W\d][\w.]*))(?=(?P<next>\s*(?:==|\*\*|.|$)))"
     )

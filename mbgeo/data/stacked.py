@@ -13,10 +13,11 @@ from mbgeo.arrays import Floats, Ints, first_matches, numbered
 from mbgeo.data import tables
 from mbgeo.data.areas import Areas
 from mbgeo.data.auxiliary import SAMPLE
-from mbgeo.data.dataset import Dataset
-from mbgeo.data.formula import Design
+from mbgeo.data.dataset import Dataset, TrendPart
+from mbgeo.data.formula import Column, Design
 from mbgeo.data.rows import Rows
 from mbgeo.errors import MbgeoError, ModelError, listing, quietly, warn
+from mbgeo.refusals import refuse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,7 @@ class Stacked(Dataset):
             parts[name] = _read(name, formula, table, noise=noise, **options)
             if (crs := parts[name].coordinates.crs).is_known:  # later tables are reprojected to it
                 options["crs"] = crs.text
+        parts = _with_common_levels(parts)
         first, each = next(iter(parts.values())), [part.rows for part in parts.values()]
 
         def joined(field: str) -> Any:
@@ -54,7 +56,7 @@ class Stacked(Dataset):
 
         stratum = np.repeat(np.arange(len(each)), [len(rows.noise) for rows in each])
         if separate:  # the k-th measurements of the variables at a site belong together
-            site = numbered(np.concatenate([part.points for part in parts.values()]))
+            site = numbered(np.concatenate([part.locations().keys() for part in parts.values()]))
             repeat = pd.Series(site).groupby([site, stratum]).cumcount()
             sample = numbered(np.column_stack([site, repeat]))
         else:
@@ -73,7 +75,7 @@ class Stacked(Dataset):
             stratum,
             joined("noise"),
             joined("response"),
-            {SAMPLE: sample},
+            {SAMPLE: sample} | _kernel_columns(parts),
         )
         names = " or ".join(part.formula.response_name for part in parts.values())
         shared = {field.name: getattr(first, field.name) for field in fields(Dataset)}
@@ -99,9 +101,22 @@ class Stacked(Dataset):
             return ["shift"]
         return [f"{name}.{c}" for name, part in self.parts.items() for c in part.formula.names]
 
+    @property
+    def parts_of_trend(self) -> list[TrendPart]:
+        ends = np.cumsum([0] + [len(part.formula.names) for part in self.parts.values()])
+        return [
+            TrendPart(f"{name}.", self.variable(k), self.rows.stratum == k, slice(*ends[k : k + 2]))
+            for k, name in enumerate(self.parts)
+            if self.standards is None
+        ]
+
+    @property
+    def columns(self) -> list[Column]:
+        return super().columns if self.standards is None else [Column("shift", ("1",))]
+
     @functools.cached_property
     def site(self) -> Ints:
-        return numbered(self.points)
+        return numbered(self.locations()._replace(stratum=None).keys())
 
     def facts(self) -> dict[str, str]:
         counts = zip(self.parts, np.bincount(np.asarray(self.rows.stratum)), strict=True)
@@ -158,9 +173,8 @@ class Stacked(Dataset):
         positions = self.by_sample()
         sample = len(positions) + np.flatnonzero(rows.kept)
         lacking = np.flatnonzero((positions[:, self.focus] < 0) & (positions >= 0).any(axis=1))
-        found = first_matches(
-            self.points[positions[lacking].max(axis=1)], self.coordinates.embed(rows.coordinates)
-        )
+        known, new = (self.locations(one)._replace(stratum=None).keys() for one in (None, rows))
+        found = first_matches(known[positions[lacking].max(axis=1)], new)
         # Only one measurement can complete a sample.
         completes = (found >= 0) & ~pd.Series(found).duplicated().to_numpy()
         sample[completes] = lacking[found[completes]]
@@ -169,6 +183,32 @@ class Stacked(Dataset):
             design=self._widened(rows.design),
             stratum=np.full(len(sample), self.focus),
         )
+
+
+def _with_common_levels(parts: dict[str, Dataset]) -> dict[str, Dataset]:
+    """Each factor that the kernel reads has one numbering for all the variables."""
+    if any(part.auxiliary.groups for part in parts.values()):
+        refuse("several variables", "groups")
+    common = []
+    for each in zip(*(part.auxiliary.of_kernel for part in parts.values()), strict=True):
+        levels = {tables.level_name(level): level for one in each for level in one.levels}
+        common.append(each[0]._replace(levels=tuple(levels.values())))
+
+    def renumbered(part: Dataset) -> Dataset:
+        extras = dict(part.rows.extras)
+        for old, new in zip(part.auxiliary.of_kernel, common, strict=True):
+            if old.is_factor:
+                numbers = tables.level_codes(pd.Series(old.levels, dtype=object), new.levels)
+                extras[old.alias] = numbers[extras[old.alias]]
+        auxiliary = replace(part.auxiliary, of_kernel=tuple(common))
+        return replace(part, auxiliary=auxiliary, rows=part.rows._replace(extras=extras))
+
+    return {name: renumbered(part) for name, part in parts.items()} if common else parts
+
+
+def _kernel_columns(parts: dict[str, Dataset]) -> dict[str, Floats]:
+    keys = [one.alias for one in next(iter(parts.values())).auxiliary.of_kernel]
+    return {key: np.concatenate([part.rows.extras[key] for part in parts.values()]) for key in keys}
 
 
 def _shared_shift(standards: Floats, stratum: Any) -> Design:

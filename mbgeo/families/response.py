@@ -7,6 +7,7 @@ import numpy as np
 
 from mbgeo.arrays import Array, Floats, namespace
 from mbgeo.families import boxcox
+from mbgeo.families.penalty import Penalty
 
 
 @jax.tree_util.register_dataclass
@@ -27,6 +28,7 @@ class Response:
     log_volume: float = 0.0
     # Where the parameter vector has the Box-Cox exponent, if there is a transform.
     exponent_slot: int | None = field(default=None, metadata={"static": True})
+    penalty: Penalty = field(default=Penalty(), metadata={"static": True})  # on the last columns
 
     @property
     def transformed(self) -> bool:
@@ -40,6 +42,15 @@ class Response:
     @property
     def rank(self) -> int:
         return self.design.shape[1]
+
+    @property
+    def fixed_rank(self) -> int:
+        """The number of columns without a penalty, which come first."""
+        return self.rank - len(self.penalty)
+
+    def ridge(self, values: Array, size: int | None = None) -> Array:
+        """What the penalty adds to the Gram matrix of ``columns``, or None."""
+        return self.penalty.square_ridge(values, self.rank, size or self.rank + 1)
 
     def latent(self, values: Array) -> Array:
         """The values on the scale where they are Gaussian, given the parameter vector."""
@@ -59,7 +70,7 @@ class Response:
         the scale of the transformed data, or λ would depend on their unit: ``scale_free``.
         """
         total = self.observed.sum(axis=0)
-        return (exponent - 1) * total - scale_free * exponent * self.rank * total / self.count
+        return (exponent - 1) * total - scale_free * exponent * self.fixed_rank * total / self.count
 
     def replicate(self, index: int) -> "Response":
         if self.observed.shape[1] == 1:
@@ -69,7 +80,15 @@ class Response:
     def residuals(self, values: Floats, weights: Floats) -> Floats:
         """The residuals of weighted least squares, without padding."""
         design, latent = self.design[: self.count], self.latent(values)[: self.count]
+        if self.penalty:  # those columns need not be independent
+            root = np.sqrt(weights)[:, None]
+            return latent - design @ np.linalg.lstsq(root * design, root * latent)[0]
         return latent - design @ weighted_coefficients(design, latent, weights)
+
+    def fixed_coefficients(self, latent: Floats, weights: Floats) -> Floats:
+        """Weighted least squares of each column, with the penalised coefficients at zero."""
+        found = weighted_coefficients(self.design[: self.count, : self.fixed_rank], latent, weights)
+        return np.pad(found, [(0, len(self.penalty)), (0, 0)])
 
 
 def weighted_coefficients(design: Floats, values: Floats, weights: Floats) -> Floats:

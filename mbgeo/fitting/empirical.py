@@ -8,7 +8,6 @@ import pandas as pd
 
 from mbgeo.arrays import Floats
 from mbgeo.kernels.base import Kernel
-from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.problems import building
 from mbgeo.problems.problem import Problem
@@ -30,7 +29,7 @@ class Empirical:
     @classmethod
     def of(cls, problem: Problem, *, pseudo: bool | None = None, **options: Any) -> "Empirical":
         """With directions, unless the options say otherwise, where the kernel is anisotropic."""
-        refuse(*problem.features - {"groups"}, "variogram fit")
+        refuse(*problem.features - {"groups", "smooths"}, "variogram fit")
         coordinates, anisotropic = problem.dataset.coordinates, problem.process.is_anisotropic
         if options.get("directions") is not None:
             coordinates.require_planar("A direction")
@@ -97,7 +96,10 @@ def spreads(problem: Problem) -> Floats:
 
 
 def _binned(problem: Problem, binning: Binning, pseudo: bool | None, residuals: Floats) -> Bins:
-    sites = Locations.of(problem.dataset.points, problem.dataset.rows.stratum)
+    # Only pairs within a level show the whole of a kernel's variogram.
+    factors = [one for kernel in problem.process.kernels for one in kernel.covariates()]
+    sites = problem.dataset.locations().levels_apart(one for one in factors if one.is_factor)
+    sites = sites._replace(columns=None)
     if not problem.variables:
         return binning.estimate(sites, residuals, problem.weighed_noise)
     by_sample = problem.stacked.by_sample()

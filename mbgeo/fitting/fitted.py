@@ -109,6 +109,11 @@ class Fitted:
         return solver
 
     @property
+    def has_failed_solver(self) -> bool:
+        """Whether no affordable approximation gives the likelihood."""
+        return _has_failed(self.solver)
+
+    @property
     def neighbours_chosen_at(self) -> tuple[Floats, float]:
         """The parameter vector and the spacing by which an approximate solver chose them."""
         return getattr(self.solver, "metric", self.values), getattr(self.solver, "spacing", 0.0)
@@ -170,7 +175,7 @@ class Fitted:
         return self._loglik(marginal(self.problem, self.solver, restricted=False))
 
     def _loglik(self, likelihood: Likelihood) -> float:
-        if _has_failed(self.solver):
+        if self.has_failed_solver:
             return np.nan
         return -float(likelihood.scan(self.values[None])[0][0, 0])
 

@@ -45,8 +45,8 @@ class VariogramFitting:
 def fit(empirical: Empirical, weights: str) -> Fitted:
     problem, bins, binning = empirical.problem, empirical.bins, empirical.binning
     process = problem.process
-    if any(slot.field == "group" for slot in problem.space.slots):
-        refuse("groups", "variogram fit")
+    features = {"group": "groups", "random slope": "groups", "smooth": "smooths"}
+    refuse(*(features.get(slot.field, "") for slot in problem.space.slots), "variogram fit")
     if process.free:
         require_estimable(problem)
     axes = {direction % 180 for direction in binning.directions if not isinstance(direction, str)}

@@ -51,16 +51,21 @@ class MaximumLikelihood:
         return fitted.noting(*doubts, *notes.on_limits(problem.space, fitted.values))
 
     def estimate_each(self, fitted: Fitted, replicated: Problem) -> Estimates:
-        likelihood = replace(fitted.likelihood, response=replicated.response)
-        return maximise(likelihood, replicated.space, replicated=True)
+        effort = np.ones(replicated.response.observed.shape[1])
+        likelihood = replace(fitted.likelihood, response=replicated.response, effort=effort)
+        found = maximise(likelihood, replicated.space, replicated=True)
+        return found._replace(effort=effort / effort.sum())
 
 
 def _lacks_structure(fitted: Fitted) -> bool:
     """Whether independent errors explain the data about as well."""
     problem = fitted.problem
-    if not any(slot.role.kind in (Kind.VARIANCE, Kind.LENGTH) for slot in problem.space.slots):
+    kinds = [slot.role.kind for slot in problem.space.slots if slot.term is not None]
+    if Kind.VARIANCE not in kinds and Kind.LENGTH not in kinds:
         return False
-    without = _latent_without_field if problem.is_latent else _gaussian_without_field
+    without = (
+        _refitted_without_field if problem.is_latent or problem.penalty else _gaussian_without_field
+    )
     return bool(abs(fitted.loglik - without(fitted)) < _CHANCE_GAIN)
 
 
@@ -82,7 +87,7 @@ def _gaussian_without_field(fitted: Fitted) -> float:
     return loglik
 
 
-def _latent_without_field(fitted: Fitted) -> float:
+def _refitted_without_field(fitted: Fitted) -> float:
     """The other variances take the field's over, and are refitted unless that is hopeless."""
     process, start = fitted.problem.process, fitted.values.copy()
     spatial = [index for index in process.free if process.slots[index].term is not None]
@@ -91,7 +96,12 @@ def _latent_without_field(fitted: Fitted) -> float:
     start[nuggets] += start[fields].sum()
     start[fields] = 0
     likelihood: Any = fitted.likelihood.profiling(False)
-    rough = found.loglik if (found := likelihood.solve(start, 0.1)) else -np.inf
+    if fitted.problem.is_latent:
+        rough = found.loglik if (found := likelihood.solve(start, 0.1)) else -np.inf
+    else:
+        rough = -float(
+            likelihood.profiling(fitted.problem.space.is_scalable).scan(start[None])[0][0, 0]
+        )
     if len(spatial) == len(process.free) or not np.isfinite(rough) or rough < fitted.loglik - 50:
         return rough
     held = {index: float(start[index]) for index in spatial}

@@ -30,7 +30,9 @@ def fit(problem: Problem, method: str | None = None, **options: Any) -> Fitted:
 def check(problem: Problem, method: str, options: dict[str, Any]) -> None:
     """Refuse a method that these data cannot take, and options that it does not have."""
     check_choice("method", method, _FEATURES)
-    refuse(*problem.features - {"groups"}, _FEATURES[method])  # fixed groups go with any
+    refuse(
+        *problem.features - {"groups", "smooths"}, _FEATURES[method]
+    )  # if fixed, they go with any
     binning = empirical.OPTIONS + ("pseudo",) * bool(problem.variables)
     allowed = binning + _FITTING if method == "variogram" else ()
     if unknown := [name for name in options if name not in allowed]:

@@ -28,6 +28,8 @@ def on_limits(space: Space, values: Floats) -> list[str]:
                 "data, and predictions are those of an unbounded one."
             )
             note += _what_is_determined(space, values, index)
+        elif slot.field == "smooth" and side == "lower":  # a straight line is no cause for doubt
+            continue
         elif slot.role.is_variance and side == "lower" and not slot.setting.lower:
             note = f"The estimate of {slot.name} is at its limit of zero."
         else:

@@ -28,6 +28,7 @@ from mbgeo.kernels.families import Exponential
 from mbgeo.prediction import classes
 from mbgeo.problems.building import build, with_kernel
 from mbgeo.problems.problem import Problem
+from mbgeo.refusals import refuse
 from mbgeo.solvers.choice import Approximation
 
 _FLAT = 1e-6  # an indicator that stays this near its trend has no variogram
@@ -150,6 +151,7 @@ def _base(coding: Categories | Thresholds, approximation: Approximation) -> Prob
     dataset = replace(coding.dataset, rows=rows._replace(noise=np.zeros_like(rows.noise)))
     stand_in = Exponential(variance=1, range=1)
     base = build(dataset, kernel=stand_in, nugget=1, approximation=approximation)
+    refuse(*base.features, "indicators")
     if rows.design.offset.any() or base.mean.basis.constant is None:
         raise ModelError("The trend of indicators needs an intercept, and takes no offset.")
     return base

@@ -16,10 +16,10 @@ import numpy as np
 
 from mbgeo.arrays import Array, Floats, namespace
 from mbgeo.families.response import Response
-from mbgeo.inference.likelihood import gaussian_log_density, linearise, moments
+from mbgeo.inference.likelihood import gaussian_log_density, linearise, moments, penalised
 from mbgeo.parallel import collect
 from mbgeo.progress import tracked
-from mbgeo.solvers.base import Solver
+from mbgeo.solvers.base import Moments, Solver
 from mbgeo.solvers.regression import digest_of
 
 
@@ -40,7 +40,8 @@ class Collapsed:
             for row in tracked(values, "Likelihoods")
         )
         found = [(logdet, z.T @ z) for logdet, z in collect(calls, ahead=self.solver.calls_ahead)]
-        logdet, gram = map(np.array, zip(*found, strict=True))
+        stacked = Moments(*map(np.array, zip(*found, strict=True)))
+        logdet, gram = penalised(stacked, self.response, values)
         singular = ~np.isfinite(logdet)
         singular[~singular] = np.linalg.eigvalsh(_correlation(gram[~singular]))[:, 0] < 1e-14
         gram[singular] = np.eye(gram.shape[-1])
@@ -56,12 +57,14 @@ class Collapsed:
         exact, derivatives, _ = linearise(self.solver, self.response, here, self.free)
         step = (values - here)[np.array(self.free)]
         linear = jax.tree.map(lambda at, by: at + jnp.tensordot(step, by, 1), exact, derivatives)
-        return digest_of(*linear)
+        return digest_of(*penalised(linear, self.response, values))
 
     def log_density(self, values: Array, digest: Array) -> Array:
         xp, response = namespace(values, digest), self.response
         logdet = digest[..., 0] + 2 * response.log_volume
-        total = gaussian_log_density(logdet, xp.exp(digest[..., 1]), response.count - response.rank)
+        total = gaussian_log_density(
+            logdet, xp.exp(digest[..., 1]), response.count - response.fixed_rank
+        )
         if response.transformed:
             scale_free = response.exponent_slot in self.free
             jacobian = response.log_jacobian(response.exponent(values), scale_free=scale_free)

@@ -10,6 +10,9 @@ each *unit*: the rows that share a value of the field.
 
 The mode also moves the log determinant, through the third derivative of the density. That *skew*
 is one more column: it makes the gradient exact, and shifts the mode to the mean.
+
+REML, and any smooth, integrate coefficients out of that likelihood by Laplace's method once more,
+which adds ``-½ log|H|`` for their information H. Its gradient takes W as fixed.
 """
 
 from collections.abc import Callable
@@ -19,10 +22,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mbgeo.arrays import Floats, pad
+from mbgeo.families import penalty
 from mbgeo.families.base import Family
 from mbgeo.families.derivatives import DENSITY, HESSIAN, KERNEL, SCORE, THIRD, Order
 from mbgeo.families.observations import Observations, PseudoData, as_rows
 from mbgeo.inference.latent import LatentLikelihood, Solution
+from mbgeo.inference.likelihood import LOG_2PI
 from mbgeo.solvers.base import LATENT_JITTER, Inverse
 from mbgeo.solvers.regression import Regression, residual_weights
 
@@ -57,7 +62,7 @@ class Step(NamedTuple):
     shift: Floats  # from the mode to the mean
     columns: Floats  # the trend's, the pseudo-data, and W⁻¹ skew
     extra: Floats  # what the differences within units, and any priors, add to the trend's rows
-    trend_rows: Floats  # of the Gram matrix
+    trend_rows: Floats  # of the Gram matrix, without the penalty
     log_density: float  # of the pseudo-data, without 2π
 
     @property
@@ -74,11 +79,12 @@ class Mode(NamedTuple):
 
 
 def without_field(
-    rows: Observations, family: Family, prior_rows: Floats
+    rows: Observations, family: Family, prior_rows: Floats, fixed_rank: int
 ) -> tuple[Floats, Floats | None]:
     """The coefficients of the model with no field, and any directions in which they diverge."""
     design, prior = rows.design, prior_rows[:, :-1].T @ prior_rows
     coefficients = design.T @ (family.empirical_link(rows.y, rows.trials)[0] - rows.offset)
+    coefficients[fixed_rank:] = 0  # only the others are orthonormal
     unit = rows.spread**-2  # of the information
     for _ in range(60 * bool(design.size)):
         score, hessian = rows.derivatives(family, rows.offset + design @ coefficients, *_IN_ETA)[:2]
@@ -121,7 +127,21 @@ class Laplace(LatentLikelihood):
     rows: Observations
     start: Floats  # coefficients
 
-    def _newton(self, invert: Callable[[Floats], Inverse], at: Expansion) -> Step | None:
+    @property
+    def has_exact_gradient(self) -> bool:
+        return super().has_exact_gradient and not (self.restricted or self.response.penalty)
+
+    def _penalised(self, trend_rows: Floats, values: Floats) -> Floats:
+        return self.response.penalty.added_to(trend_rows, values, self.response.rank)
+
+    def _integration(self, values: Floats, step: Step) -> float:
+        """What integrating coefficients out adds to the log-likelihood."""
+        logdet = self._trend_logdet(values, self._penalised(step.trend_rows, values))
+        return float(self.restricted * self.response.fixed_rank * LOG_2PI - logdet) / 2
+
+    def _newton(
+        self, values: Floats, invert: Callable[[Floats], Inverse], at: Expansion
+    ) -> Step | None:
         """One Newton step in the coefficients and the field, or ``None`` if K is singular."""
         coefficients, field, score, hessian, third = at
         rows, rank = self.rows, len(coefficients)
@@ -140,9 +160,10 @@ class Laplace(LatentLikelihood):
             extra[:, -1] += within.T @ (score + skew) - spread @ coefficients
         trend_rows = extra + gram[:rank, :-1]
         trend_rows[:, -1] += gram[:rank, -1]
-        weights = np.append(residual_weights(trend_rows, rank), 0)  # r leaves out the skew
+        weights = residual_weights(self._penalised(trend_rows, values), rank)
+        weights = np.append(weights, 0)  # r leaves out the skew
         residual, alpha = columns @ weights, solved @ weights
-        misfit = self.prior_rows @ weights[:-1]
+        misfit = self.response.penalty.below(self.prior_rows, values, rank) @ weights[:-1]
         return Step(
             coefficients=-weights[:rank],
             field=residual - noise * alpha,
@@ -159,12 +180,12 @@ class Laplace(LatentLikelihood):
             log_density=-(logdet + weights @ gram @ weights + misfit @ misfit) / 2,
         )
 
-    def _solution(self, loglik: float, mode: Mode) -> Solution:
+    def _solution(self, values: Floats, loglik: float, mode: Mode) -> Solution:
         step = mode.step
         columns = np.column_stack([step.columns[:, :-2], step.columns[:, -2:].sum(axis=1)])
         pseudo = PseudoData(columns, step.noise, as_rows(step.extra))
-        fit = Regression.of(step.trend_rows, np.zeros(1))
-        return Solution(float(loglik), pseudo, fit, mode)
+        fit = Regression.of(self._penalised(step.trend_rows, values), np.zeros(1))
+        return Solution(float(loglik) + self._integration(values, step), pseudo, fit, mode)
 
     def _iterate(self, values: Floats, start: Mode | None, accuracy: float) -> Solution | None:
         rows, invert = self.rows, self.solver.varying_noise(values)
@@ -173,7 +194,7 @@ class Laplace(LatentLikelihood):
         eta, longest, previous = rows.predictor(coefficients, field), _LONGEST_STEP, np.inf
         for _ in range(_MOST_STEPS):
             at = Expansion(coefficients, field, *rows.derivatives(family, eta, *_IN_ETA))
-            step = self._newton(invert, at)
+            step = self._newton(values, invert, at)
             if step is None or step.variance.mean() > _WIDEST * rows.spread**2:
                 return None
             move = rows.predictor(*step[:2]) - eta
@@ -194,7 +215,7 @@ class Laplace(LatentLikelihood):
             direct, score, hessian = rows.derivatives(family, eta + move, *orders)
             shift, variance = step.shift[rows.unit], step.variance[rows.unit]
             family_scores.append(direct + shift * score + variance * hessian / 2)
-        return self._solution(loglik, Mode(at, step, family, family_scores))
+        return self._solution(values, loglik, Mode(at, step, family, family_scores))
 
     def gradient_and_information(self, values: Floats, solution: Solution) -> tuple[Floats, Floats]:
         step, free, size = solution.state.step, self.process.free, self.solver.size
@@ -202,16 +223,51 @@ class Laplace(LatentLikelihood):
         gradient, information = np.zeros(len(free)), np.zeros((len(free),) * 2)
         if spatial:
             solver = replace(self.solver, noise=pad(solution.pseudo.noise, size, 0))
-            columns = pad(np.column_stack([step.residual, step.columns[:, -1]]), size, 0)
-            _, derivatives, found = solver.linearise(values, columns, 0, spatial)
+            parts = [step.residual, step.columns[:, -1], step.columns[:, self.integrated]]
+            _, derivatives, found = solver.linearise(
+                values, pad(np.column_stack(parts), size, 0), 0, spatial
+            )
             logdet, gram = map(np.asarray, derivatives)
+            covariance = self._integrated_covariance(self._penalised(step.trend_rows, values))
+            logdet = logdet + np.einsum("ij,kij->k", covariance, gram[:, 2:, 2:])
+            if self.response.penalty:
+                members = self.response.penalty.members(spatial, len(covariance))
+                own = step.trend_rows[self.integrated]
+                plain, scores = own[:, self.integrated], own @ np.append(-step.coefficients, 1)
+                logdet += penalty.traces(members, plain, covariance) - members @ scores**2
+                found += penalty.information(members, plain, covariance, scores, -gram[:, 0, 2:])
             gradient[: len(spatial)] = (logdet + gram[:, 0, 0]) / 2 + gram[:, 0, 1]
             information[: len(spatial), : len(spatial)] = found
         if spatial != free:
             each = zip(self.process.of_family, solution.state.family_scores, strict=True)
-            scores, own = np.array([row for index, row in each if index in free]), len(spatial)
-            gradient[own:], information[own:, own:] = -scores.sum(axis=1), scores @ scores.T
+            scores, last = np.array([row for index, row in each if index in free]), len(spatial)
+            gradient[last:], information[last:, last:] = -scores.sum(axis=1), scores @ scores.T
+            gradient[last:] += self._through_weights(values, solution)
         return gradient, information
+
+    def _through_weights(self, values: Floats, solution: Solution) -> Floats | float:
+        """The derivative of ``½ log|H|`` in the family's parameters, which scale the weights W."""
+        (at, step, family, _), rows = solution.state, self.rows
+        if not (self.restricted or self.response.penalty):
+            return 0.0
+        inverse = self.solver.varying_noise(values)(step.noise)
+        lacking = self.lacking(step, inverse)[:, self.integrated]
+        covariance = self._integrated_covariance(self._penalised(step.trend_rows, values))
+        leverage = -at.hessian * np.vecdot(lacking @ covariance, lacking)
+        eta, found = rows.predictor(step.coefficients, step.field), []
+        for k, index in enumerate(self.process.of_family):
+            if index in self.process.free:
+                hessian, change = rows.derivatives(family, eta, HESSIAN, Order(2, parameter=k))
+                found.append(leverage @ (change / np.minimum(hessian, -1e-200)) / 2)
+        return np.array(found)
+
+    def lacking(self, step: Step, inverse: Inverse) -> Floats:
+        """Each row's trend columns, less their kriging at its unit."""
+        means = step.columns[:, :-2]
+        if not means.size:
+            return self.rows.design
+        kriged = means - step.noise[:, None] * inverse.solve(means)[0]
+        return self.rows.design - kriged[self.rows.unit]
 
     def completed(self, latent: Floats, values: Floats) -> tuple["Laplace", PseudoData]:
         rank, units = self.response.rank, self.rows.units
@@ -234,4 +290,5 @@ class Laplace(LatentLikelihood):
             move = move[rows.unit] * np.array([[1], [-1]])  # antithetic pairs cancel most skew
             exact = rows.derivatives(family, eta + move, KERNEL)[0]
             found.append((exact - move * score - move**2 * at.hessian / 2).sum(axis=1))
-        return np.array(found) + rows.log_constant(family) + step.log_ratio - solution.loglik
+        given_trend = solution.loglik - self._integration(values, step)
+        return np.array(found) + rows.log_constant(family) + step.log_ratio - given_trend

@@ -8,6 +8,7 @@ import numpy as np
 from mbgeo.arrays import Floats, Ints, pad
 from mbgeo.errors import NumericalError
 from mbgeo.families.observations import PseudoData
+from mbgeo.families.penalty import Penalty
 from mbgeo.families.response import Response
 from mbgeo.inference import search
 from mbgeo.inference.likelihood import Likelihood
@@ -89,7 +90,12 @@ class LatentLikelihood(Likelihood):
         size, rank = self.solver.size, self.response.rank
         design, observed = np.hsplit(pad(pseudo.columns, size, 0), [rank])
         response = Response(
-            design, observed, np.zeros(size), self.solver.count, self.response.log_pivot
+            design,
+            observed,
+            np.zeros(size),
+            self.solver.count,
+            self.response.log_pivot,
+            penalty=self.response.penalty,
         )
         return replace(self.solver, noise=pad(pseudo.noise, size, 0)), response
 
@@ -124,12 +130,14 @@ class LatentLikelihood(Likelihood):
 
     def cheaper(self, space: Space) -> Likelihood | None:
         # Every row needs its pseudo-datum, so a sample of Vecchia's blocks will not do.
-        if self.has_exact_gradient and (rough := pilot(self.solver, space.process, space.neutral)):
+        if isinstance(self.solver, Dense) and (
+            rough := pilot(self.solver, space.process, space.neutral)
+        ):
             return replace(self, solver=rough)
         if self.process.site_effect and self._has_fixed_family:
             found = self.solve(central_values(space), ROUGH)
             if found and np.median(found.pseudo.noise) < _STRONG:
-                return self._frozen(found)
+                return self.frozen(found)
         return None
 
     @property
@@ -137,12 +145,14 @@ class LatentLikelihood(Likelihood):
         """Whether the family has no free parameter, which would change the pseudo-data."""
         return not any(index in self.process.free for index in self.process.of_family)
 
-    def _frozen(self, solution: Solution) -> Likelihood:
+    def frozen(self, solution: Solution) -> Likelihood:
         """The Gaussian likelihood of some pseudo-data."""
         solver, response = self.gaussian(solution.pseudo)
         if len(solution.pseudo.prior_rows):  # the trend needs those rows too, so it is held
             residual = response.observed - response.design @ solution.regression.coefficients
-            response = replace(response, design=residual[:, :0], observed=residual)
+            response = replace(
+                response, design=residual[:, :0], observed=residual, penalty=Penalty()
+            )
         return Likelihood(self.process, solver, response, self.restricted)
 
     def scan(self, candidates: Floats, replicates: Ints | None = None) -> tuple[Floats, Floats]:
@@ -154,10 +164,11 @@ class LatentLikelihood(Likelihood):
         values, solution = self._last["found"]
         free = np.array([slot.is_free and slot.role.is_variance for slot in self.process.slots])
         factors = np.ones((len(candidates), 1))
-        if replicates is None and free.any():  # a second search starts at the variance it has found
-            factors = np.maximum(values[free].sum() / candidates[:, free].sum(axis=1)[:, None], 1)
+        # A second search starts at the variance that it has found.
+        if replicates is None and (sills := free & self.process.is_sill).any():
+            factors = np.maximum(values[sills].sum() / candidates[:, sills].sum(axis=1)[:, None], 1)
         scaled = np.where(free, factors * candidates, candidates)
-        found = self._frozen(solution).scan(np.vstack([values, scaled]))[0]
+        found = self.frozen(solution).scan(np.vstack([values, scaled]))[0]
         return found[1:] - found[0] - solution.loglik, factors
 
     def regress(

@@ -101,9 +101,8 @@ class _Propagated:
         for k in tracked(np.argsort(values[:, self.likelihood.process.free[0]]), "Likelihoods"):
             if found := self.likelihood.solve(values[k]):  # which starts from the last one
                 fit = found.regression
-                loglik = found.loglik - fit.logdet / 2 * (not self.likelihood.restricted)
                 root = np.linalg.cholesky(fit.covariance)
-                rows[k] = np.r_[loglik, fit.coefficients[:, 0], root.ravel()]
+                rows[k] = np.r_[found.loglik, fit.coefficients[:, 0], root.ravel()]
         return rows
 
 

@@ -107,7 +107,7 @@ class Matching(Laplace):
         start = space.point(central_values(space)[None])
         peak = search.descend(self, space, start, np.zeros(1, dtype=np.intp))
         solution = self.solve(space.values(peak.point)[0])
-        return self._frozen(solution) if solution else None
+        return self.frozen(solution) if solution else None
 
     def tilted(self, values: Floats, solution: Solution) -> tuple[Floats, Floats]:
         _, step, family, _ = solution.state
@@ -121,7 +121,7 @@ class Matching(Laplace):
         """
         gradient, information = super().gradient_and_information(values, solution)
         step, free = solution.state.step, list(self.process.free)
-        scaling = (values * self.process.is_variance)[free]
+        scaling = (values * self.process.is_sill)[free]
         along = information @ scaling
         alpha, diagonal, variance = step.alpha, step.inverse_diagonal, cavity_of(step)[1]
         supposed = (variance * alpha) ** 2 @ diagonal / 2
@@ -135,13 +135,15 @@ class Matching(Laplace):
         rows, invert = self.rows, self.solver.varying_noise(values)
         family = self.process.family.at(values)
         if start is None:
-            prior = np.full(rows.units, values[self.process.is_variance].sum() + 1e-12)
+            prior = np.full(rows.units, values[self.process.is_sill].sum() + 1e-12)
             first = tilt(rows, family, self.start, (np.zeros(rows.units), prior)).expansion
         else:
             first = start.expansion
 
         def sweep(sites: Floats) -> Sweep[tuple[Expansion, Step, Tilted]] | None:
-            step = self._newton(invert, self._expansion(sites, first.coefficients, first.field))
+            step = self._newton(
+                values, invert, self._expansion(sites, first.coefficients, first.field)
+            )
             if step is None:
                 return None
             tilted = tilt(rows, family, step.coefficients, cavity := cavity_of(step))
@@ -163,4 +165,4 @@ class Matching(Laplace):
         orders = (Order(parameter=k) for k in range(len(self.process.of_family)))
         at_nodes = (rows.derivatives(family, tilted.eta, order)[0] for order in orders)
         family_scores = [(tilted.weights * scores).sum(axis=0) for scores in at_nodes]
-        return self._solution(loglik, Mode(at, step, family, family_scores))
+        return self._solution(values, loglik, Mode(at, step, family, family_scores))

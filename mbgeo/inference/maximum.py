@@ -23,6 +23,7 @@ class Estimates(NamedTuple):
     objective: Floats
     converged: Flags
     regression: Regression | None = None  # of the trend, where the objective needed it
+    effort: Floats | None = None  # each one's share of the work, where they differ
 
 
 def maximise(likelihood: Likelihood, space: Space, *, replicated: bool = False) -> Estimates:

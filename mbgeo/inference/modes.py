@@ -79,7 +79,13 @@ def laplace(likelihood: Likelihood, prior: Prior, start: Floats) -> tuple[Mode, 
     unlimited = np.full(size, np.inf)
     with np.errstate(invalid="ignore"):
         mode = minimise(
-            evaluate, start[None], -unlimited, unlimited, 1e-3, np.zeros(size, dtype=bool)
+            evaluate,
+            start[None],
+            -unlimited,
+            unlimited,
+            1e-3,
+            np.zeros(size, dtype=bool),
+            by_gradient=not likelihood.has_exact_gradient,
         )
     if not np.isfinite(mode.value[0]):
         raise NumericalError(

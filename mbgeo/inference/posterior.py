@@ -48,15 +48,22 @@ class _Integrated:
         response, variances, scale = collapsed.response, space.variances, None
         are_logs = (prior.lower[variances] == 0).all() and np.isinf(prior.upper[variances]).all()
         is_plain = not (collapsed.solver.noise.any() or len(collapsed.prior_rows))
-        sills = [k for k, slot in enumerate(space.slots) if slot.role.kind is Kind.VARIANCE]
+        sills = [
+            k
+            for k, slot in enumerate(space.slots)
+            if slot.role.kind is Kind.VARIANCE and slot.term is not None
+        ]
         if space.is_homogeneous and are_logs and is_plain and sills and len(variances) > 1:
-            degrees = response.count - response.rank
+            degrees = response.count - response.fixed_rank
             scale = OverallScale.of(variances, sills[0], degrees, response.rank)
         return cls(collapsed, response.rank, scale)
 
     def __call__(self, values: Floats) -> Floats:
         digests = self.collapsed.digests(values)
-        excess = np.log(self.collapsed.response.count - self.rank) - digests[:, 1]
+        excess = (
+            np.log(self.collapsed.response.count - self.collapsed.response.fixed_rank)
+            - digests[:, 1]
+        )
         with np.errstate(all="ignore"):
             return np.c_[self.collapsed.log_density(values, digests), digests[:, 2:], excess]
 

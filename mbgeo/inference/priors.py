@@ -231,6 +231,8 @@ def _default(space: Space, k: int) -> Any:
 
     slot, unit, scales = space.slots[k], float(space.unit[k]), space.scales
     match slot.role.kind:
+        case Kind.VARIANCE if slot.field == "smooth":
+            return dist.LogNormal(float(np.log(unit)), 3.0)
         case Kind.VARIANCE:
             return dist.LogNormal(float(np.log(unit)), 1.5)
         case Kind.NUGGET:

@@ -45,7 +45,8 @@ class Propagation(LatentLikelihood):
         invert = self.solver.varying_noise(values)
         known, prior = self.solver.noise[: response.count], self.prior_rows.T @ self.prior_rows
         anchors, ends = columns[rows, -1], self.limits.latent(response, values)
-        spread = values[self.process.is_variance].sum() + 1e-300
+        prior = response.penalty.added_to(prior, values, rank)
+        spread = values[self.process.is_sill].sum() + 1e-300
         gap, precision = (start or Sites(np.zeros(len(rows)), np.full(len(rows), 1 / spread)))[:2]
 
         def sweep(sites: Floats) -> Sweep[Solution] | None:
@@ -58,9 +59,10 @@ class Propagation(LatentLikelihood):
                 return None
             fit = Regression.of_gram(gram + prior)
             alpha, diagonal = solved[rows] @ np.append(-fit.coefficients, 1), inverse.diagonal[rows]
-            if self.restricted:
-                trend = solved[rows, :rank]
-                diagonal = diagonal - np.vecdot(trend @ fit.covariance, trend)
+            trend = solved[rows, self.integrated]
+            diagonal = diagonal - np.vecdot(
+                trend @ self._integrated_covariance(gram + prior), trend
+            )
             # The cavity: each row given all the others.
             centre, variance = anchors + gap - alpha / diagonal, 1 / diagonal - 1 / precision
             deviation = np.sqrt(variance := np.maximum(variance, 1e-13 / precision))
@@ -73,7 +75,9 @@ class Propagation(LatentLikelihood):
             new_gap = centre + deviation * mean / (1 - ratio) - anchors
 
             loglik = log_mass.sum() + (LOG_2PI - np.log(diagonal) + alpha**2 / diagonal).sum() / 2
-            loglik -= self._value(logdet, fit.logdet, fit.squares[0])[0]
+            loglik -= self._value(
+                logdet + self._trend_logdet(values, gram + prior), fit.squares[0]
+            )[0]
             if response.transformed:
                 loglik += self._measured_jacobian(response.exponent(values))
             state = Sites(gap, precision, densities * [[-1], [1]] / deviation, (centre, deviation))

@@ -1,6 +1,6 @@
 """The scales of a data set, which make starts, limits and default priors independent of units."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -20,6 +20,7 @@ class Scales(NamedTuple):
     log_centre: float  # the mean log response, where there is a transform
     most_variance: float  # in units of that variance
     thinnest: dict[int | None, float]  # the least ratio of each term whose angle is estimated
+    mean_squares: Any = None  # by slot, of what a variance's effects multiply, where not 1
 
     @classmethod
     def of(
@@ -38,7 +39,7 @@ class Scales(NamedTuple):
     def variance_unit(self, process: Process, index: int) -> float:
         """The natural size of a variance or a slope, before ``couplings`` apply."""
         slot = process.slots[index]
-        unit = float(self.variance[slot.stratum])
+        unit = float(self.variance[slot.stratum]) / (self.mean_squares or {}).get(index, 1.0)
         if slot.field != "slope":
             return unit
         power = process.find("power", slot.term)

@@ -109,7 +109,7 @@ def explore(
 ) -> Optimum:
     """Scan widely, descend from the best points that lie apart, and keep any improvement."""
     require_float64()
-    cube = _low_discrepancy(effort.candidates, space.dimension)
+    cube = low_discrepancy(effort.candidates, space.dimension)
     points, gaps = candidates(space, cube[:, space.ties]), cube[:, None] - cube
     apart = np.linalg.norm(gaps, axis=-1) >= 0.25 * np.sqrt(space.dimension)
     return _from_scan(objective, space, points, apart, effort.descents, replicates, best)
@@ -120,7 +120,7 @@ def explore_limits(objective: Objective, space: Space, best: Optimum) -> Optimum
     if not space.ellipses and not _free_shapes(space):
         return best
     effort = Effort(200, 6) if space.ellipses else Effort(12, 1)
-    cube = _low_discrepancy(effort.candidates, space.dimension)[:, space.ties]
+    cube = low_discrepancy(effort.candidates, space.dimension)[:, space.ties]
     turns = cube[:, space.ellipses[0].angle if space.ellipses else 0]
     # A thin ellipse's peaks lie only a few degrees apart.
     apart = np.abs((turns[:, None] - turns + 0.5) % 1 - 0.5) >= 0.025 * np.sqrt(space.dimension)
@@ -276,7 +276,7 @@ def sweep_ranges(objective: Objective, space: Space, best: Optimum, reach: float
 
 def peaks_around(objective: Objective, space: Space, point: Floats, scattered: int) -> Optimum:
     """The distinct optima reached from along each rugged range, and from ``scattered`` starts."""
-    terms, cube = space.process.terms(), _low_discrepancy(scattered, space.dimension)
+    terms, cube = space.process.terms(), low_discrepancy(scattered, space.dimension)
     starts = [space.point(candidates(space, cube[:, space.ties]))]
     for slot, axis in zip(space.slots, np.eye(len(point)), strict=True):
         if slot.role.kind is Kind.LENGTH and slot.term is not None and terms[slot.term].ruggedness:
@@ -322,7 +322,7 @@ def _best(found: Optimum, owners: Ints, best: Optimum | None) -> Optimum:
     return Optimum(*(part[winners] for part in found))  # type: ignore[arg-type]
 
 
-def _low_discrepancy(count: int, dimension: int) -> Floats:
+def low_discrepancy(count: int, dimension: int) -> Floats:
     """Evenly spread points in the unit cube, from powers of a generalised golden ratio."""
     root = 2.0
     for _ in range(20):
@@ -336,7 +336,7 @@ def candidates(space: Space, cube: Floats) -> Floats:
     for k, slot in enumerate(space.slots):
         typical, reach = space.typical[space.free[k]], space.reaches.get(space.free[k], 1)
         low, high = {
-            Kind.VARIANCE: (0.3, 1.0),
+            Kind.VARIANCE: (0.1, 30.0) if slot.field == "smooth" else (0.3, 1.0),
             Kind.NUGGET: (0.01, 1.5),
             Kind.LENGTH: (1.5 * scales.spacing / reach, 1.5 * scales.extent / reach),
             Kind.SHAPE: (typical / 2.5, typical * 2),
@@ -350,7 +350,9 @@ def candidates(space: Space, cube: Floats) -> Floats:
         else:
             free[:, k] = low * (high / low) ** cube[:, k]
     for stratum in {slot.stratum for slot in space.slots}:
-        shares = space.variances & np.array([slot.stratum == stratum for slot in space.slots])
+        shares = space.variances & np.array(
+            [s.stratum == stratum and s.field != "smooth" for s in space.slots]
+        )
         if shares.sum() > 1:
             free[:, shares] /= free[:, shares].sum(axis=1, keepdims=True)
     free[:, space.variances] *= space.unit[space.variances]

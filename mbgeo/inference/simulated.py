@@ -43,7 +43,7 @@ class SimulatedLikelihood:
         half = np.random.default_rng(0).standard_normal((pairs, transport.dimension))
         is_censored = isinstance(likelihood, Propagation)
         measured = response.count - transport.dimension if is_censored else 0
-        constant = LOG_2PI * (response.rank - len(likelihood.prior_rows) - measured) / 2
+        constant = LOG_2PI * (response.fixed_rank - len(likelihood.prior_rows) - measured) / 2
         constant -= response.log_volume + math.log(2 * pairs)
         return cls(transport, np.concatenate([half, -half]), constant)
 

@@ -229,7 +229,7 @@ class Space:
 
     def _has_sill(self, values: Floats, length: int) -> bool:
         sill = self.process.find("variance", self.process.slots[length].term)
-        return sill is None or values[sill] > 1e-8 * values[self.process.is_variance].max()
+        return sill is None or values[sill] > 1e-8 * values[self.process.is_sill].max()
 
     def endless_ranges(self, values: Floats) -> list[int]:
         """The slots of ranges that only the search's own limit has stopped."""

@@ -23,12 +23,14 @@ from mbgeo.families import truncated
 from mbgeo.families.base import Family
 from mbgeo.families.derivatives import HESSIAN, derivatives
 from mbgeo.families.observations import Limits, Observations
+from mbgeo.families.penalty import Penalty
 from mbgeo.families.response import Response
 from mbgeo.inference.laplace import Laplace
 from mbgeo.inference.latent import LatentLikelihood
+from mbgeo.inference.likelihood import penalised
 from mbgeo.inference.propagation import Propagation
 from mbgeo.solvers import linalg
-from mbgeo.solvers.base import LATENT_JITTER
+from mbgeo.solvers.base import LATENT_JITTER, Moments
 from mbgeo.solvers.dense import Dense, Smoothing
 from mbgeo.solvers.regression import IntegratedTrend
 
@@ -56,14 +58,23 @@ class FieldTransport:
     score: Array
     hessian: Array
     family: Family  # with the parameters at which those were found
+    penalty: Penalty = dataclasses.field(metadata={"static": True})
     # Coordinates need one normal for each value. Mere draws are cheaper from two.
     one_to_one: bool = dataclasses.field(metadata={"static": True})
 
     @classmethod
     def of(cls, laplace: Laplace, values: Floats, one_to_one: bool) -> "FieldTransport":
         at, _, family, _ = laplace.solution(values).state
-        solver = replace(laplace.solver, jitter=LATENT_JITTER)
-        return cls(solver, laplace.rows, laplace.prior_rows, *at[:4], family, one_to_one)  # type: ignore[arg-type, call-arg]
+        solver: Any = replace(laplace.solver, jitter=LATENT_JITTER)
+        return cls(
+            solver,
+            laplace.rows,
+            laplace.prior_rows,
+            *at[:4],
+            family,
+            laplace.response.penalty,
+            one_to_one,
+        )  # type: ignore[arg-type, call-arg]
 
     @property
     def dimension(self) -> int:
@@ -92,8 +103,12 @@ class FieldTransport:
         else:
             root = self.solver.smoothing(values, noise)
             (logdet, gram), kriged = root.moments(columns), root.mean(columns)
-        within, priors = rows.design - design[rows.unit], self.prior_rows
-        priors = priors.at[:, -1].add(-priors[:, :-1] @ self.coefficients)
+        within, priors = (
+            rows.design - design[rows.unit],
+            self.penalty.below(self.prior_rows, values, design.shape[1]),
+        )
+        logdet += self.penalty.logdet(values)
+        priors = jnp.asarray(priors).at[:, -1].add(-priors[:, :-1] @ self.coefficients)
         extra = within.T @ jnp.c_[-hessian[:, None] * within, score]
         trend = IntegratedTrend.of(logdet, (gram + priors.T @ priors).at[:-1].add(extra))
         constant = family.log_constant(rows.y, rows.trials).sum()
@@ -153,7 +168,8 @@ class CensoredTransport:
         noise = jnp.zeros(len(columns)).at[rows].set(1 / precision)
         given = self.solver.condition(values, noise, columns, rows)
         gram = given.whitened.T @ given.whitened + self.prior_rows.T @ self.prior_rows
-        trend, kriged = IntegratedTrend.of(given.logdet, gram), given.cross.T @ given.whitened
+        whole = penalised(Moments(given.logdet, gram), response, values)
+        trend, kriged = IntegratedTrend.of(*whole), given.cross.T @ given.whitened
         lacking = columns[rows, :-1] - kriged[:, :-1]
         root = linalg.cholesky(given.covariance + (loading := lacking @ trend.root) @ loading.T)
         # Each row's own pseudo-datum is taken out again, for its limits to stand in.

@@ -1,6 +1,7 @@
 """What every kernel can do, and how kernels add and multiply."""
 
 import math
+from collections.abc import Hashable
 from typing import ClassVar, Self
 
 import jax
@@ -12,7 +13,7 @@ from mbgeo.arrays import Array, Floats, require_float64
 from mbgeo.errors import ModelError
 from mbgeo.kernels import metrics
 from mbgeo.kernels.anisotropy import Anisotropy, Zonal
-from mbgeo.kernels.locations import Locations, Point, unit_vector
+from mbgeo.kernels.locations import Covariate, Locations, Point, unit_vector
 from mbgeo.kernels.parameters import RANGE, VARIANCE, Estimate, Node, Parameter, parameter, static
 
 _ZONAL_RATIO = 1e-3  # of the thin ellipse that stands for a zonal term
@@ -35,6 +36,21 @@ class Kernel(Node):
         """Compute the covariance between two sets of locations, whose shapes broadcast."""
         raise NotImplementedError
 
+    def across(self, first: Locations, second: Locations, *, continuous: bool = False) -> Array:
+        """Compute ``between``, and allow for what each term is ``within``.
+
+        If ``continuous``, leave out ``Microscale`` terms, which vanish from block averages.
+        """
+        raise NotImplementedError
+
+    def covariates(self) -> list[Covariate]:
+        """List the columns of a table that the kernel reads."""
+        return list(dict.fromkeys(one for term in self.terms() for one in term.own_covariates()))
+
+    def partitions(self) -> list[Covariate]:
+        """List the factors whose levels are wholly independent of each other."""
+        raise NotImplementedError
+
     def terms(self) -> list["Term"]:
         """List the single families of which this kernel is a sum or product."""
         raise NotImplementedError
@@ -42,10 +58,6 @@ class Kernel(Node):
     def in_dimension(self, dimension: int) -> Self:
         """Adapt the kernel to this number of coordinates, or raise if it is not valid there."""
         raise NotImplementedError
-
-    def continuous_between(self, first: Locations, second: Locations) -> Array:
-        """Compute ``between`` without ``Microscale`` terms, which vanish from block averages."""
-        return self.between(first, second)
 
     @property
     def is_intrinsic(self) -> bool:
@@ -55,7 +67,7 @@ class Kernel(Node):
     @property
     def is_stationary(self) -> bool:
         """Whether the covariance depends on the lag alone, as simulation by FFT requires."""
-        return all(term.stationary for term in self.terms())
+        return all(term.stationary for term in self.terms()) and not self.covariates()
 
     @property
     def is_anisotropic(self) -> bool:
@@ -174,6 +186,7 @@ class Term(Kernel):
 
     Attributes:
         name: The prefix of the term's parameters in a sum or product.
+        within: A column of labels. Each of its levels has an independent copy of the field.
         unbounded: Whether the variogram has no sill.
         stationary: Whether the covariance depends on the lag alone.
         ruggedness: How many ranges to try in search of the likelihood's global maximum. It is 0 for
@@ -181,6 +194,7 @@ class Term(Kernel):
     """
 
     name: str | None = static(None)
+    within: Hashable | None = static(None)
 
     unbounded: ClassVar[bool] = False
     stationary: ClassVar[bool] = False
@@ -191,8 +205,31 @@ class Term(Kernel):
         """Whether the field is so smooth that near sites do not screen off distant ones."""
         return False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.within, Hashable):
+            raise ModelError("within must be the name of a column.")
+
     def terms(self) -> list["Term"]:
         return [self]
+
+    def continuous_between(self, first: Locations, second: Locations) -> Array:
+        """Compute what is left of ``between`` in an average over a block."""
+        return self.between(first, second)
+
+    def across(self, first: Locations, second: Locations, *, continuous: bool = False) -> Array:
+        covariance = (self.continuous_between if continuous else self.between)(first, second)
+        if first.columns is None or second.columns is None:  # as for the lags of a variogram
+            return covariance
+        for factor in self.partitions():
+            covariance *= first.columns[factor.key] == second.columns[factor.key]
+        return covariance
+
+    def own_covariates(self) -> list[Covariate]:
+        return self.partitions()
+
+    def partitions(self) -> list[Covariate]:
+        return [] if self.within is None else [Covariate(self.within, is_factor=True)]
 
     def in_dimension(self, dimension: int) -> Self:
         return self
@@ -301,6 +338,9 @@ class Combination(Kernel):
 
     parts: tuple[Kernel, ...]
 
+    def between(self, first: Locations, second: Locations) -> Array:
+        return self.across(first, second)
+
     def terms(self) -> list[Term]:
         return [term for part in self.parts for term in part.terms()]
 
@@ -311,11 +351,12 @@ class Combination(Kernel):
 class Sum(Combination):
     """The covariance of independent fields added together: a nested structure."""
 
-    def between(self, first: Locations, second: Locations) -> Array:
-        return sum(part.between(first, second) for part in self.parts)
+    def across(self, first: Locations, second: Locations, *, continuous: bool = False) -> Array:
+        return sum(part.across(first, second, continuous=continuous) for part in self.parts)
 
-    def continuous_between(self, first: Locations, second: Locations) -> Array:
-        return sum(part.continuous_between(first, second) for part in self.parts)
+    def partitions(self) -> list[Covariate]:
+        first, *others = (part.partitions() for part in self.parts)
+        return [factor for factor in first if all(factor in other for other in others)]
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.parts))
@@ -324,11 +365,11 @@ class Sum(Combination):
 class Product(Combination):
     """A product of correlations. The first factor holds the variance."""
 
-    def between(self, first: Locations, second: Locations) -> Array:
-        return math.prod(part.between(first, second) for part in self.parts)
+    def across(self, first: Locations, second: Locations, *, continuous: bool = False) -> Array:
+        return math.prod(part.across(first, second, continuous=continuous) for part in self.parts)
 
-    def continuous_between(self, first: Locations, second: Locations) -> Array:
-        return math.prod(part.continuous_between(first, second) for part in self.parts)
+    def partitions(self) -> list[Covariate]:
+        return list(dict.fromkeys(one for part in self.parts for one in part.partitions()))
 
     def __repr__(self) -> str:
         return " * ".join(f"({p!r})" if isinstance(p, Sum) else repr(p) for p in self.parts)

@@ -209,7 +209,7 @@ class Coregionalised(Process):
         *roots, errors = self.loadings()
         total = sum(
             _covariance_entry(root, first.stratum, second.stratum)
-            * (part.continuous_between if continuous else part.between)(first, second)
+            * part.across(first, second, continuous=continuous)
             for root, part in zip(roots, self._structures.parts, strict=True)
         )
         if continuous or first.sample is None or second.sample is None:
@@ -245,7 +245,7 @@ class Coregionalised(Process):
         return cross + jnp.where(lags.weight, floor, 0.0)
 
     def isotropic(self, locations: Locations, apart: float = 0.0, spacing: float = 0.0) -> Floats:
-        return super().isotropic(Locations(locations.axes), spacing=spacing)
+        return super().isotropic(locations._replace(stratum=None), spacing=spacing)
 
     def describe(self) -> str:
         return f"Coregionalization({self._structures!r})"

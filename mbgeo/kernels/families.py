@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -36,6 +36,7 @@ class Exponential(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``exponential``.
@@ -70,6 +71,7 @@ class Gaussian(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``gaussian``.
@@ -115,6 +117,7 @@ class Matern(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``matern``.
@@ -184,6 +187,7 @@ class PoweredExponential(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model
@@ -226,6 +230,7 @@ class Cauchy(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``cauchy``.
@@ -266,6 +271,7 @@ class Wave(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``wave``.
@@ -318,6 +324,7 @@ class Spherical(Compact):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``spherical``.
@@ -349,6 +356,7 @@ class Circular(Compact):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``circular``.
@@ -384,6 +392,7 @@ class Cubic(Compact):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``cubic``.
@@ -422,6 +431,7 @@ class Wendland(Compact):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Wendland (1995), Advances in Computational Mathematics 4, 389-396, as cited in the manual of
@@ -465,6 +475,7 @@ class Custom(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
         **shape: The function's other parameters, by name, each above 0. Give ``None`` to estimate
             one, which is then sought between 0.01 and 100.
 
@@ -493,11 +504,12 @@ class Custom(Stationary):
         anisotropy: Anisotropy | Zonal | None = None,
         dimension: int = 3,
         name: str | None = None,
+        within: Hashable | None = None,
         **shape: Parameter,
     ) -> None:
         shape = {key: _CUSTOM_SHAPE.check(key, shape[key]) for key in sorted(shape)}
         vars(self).update(function=function, variance=variance, range=range, name=name)
-        vars(self).update(anisotropy=anisotropy, dimension=dimension, shape=shape)
+        vars(self).update(anisotropy=anisotropy, dimension=dimension, shape=shape, within=within)
         self.__post_init__()
         try:
             at_origin = float(self.typical_correlation(jnp.array([1e-150]))[0])
@@ -546,6 +558,7 @@ class Microscale(Term):
     Args:
         variance: σ², at least 0: a number, an ``Estimate`` or a prior. By default it is estimated.
         name: The prefix of this term's parameter in a sum, by default ``microscale``.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Pebesma, manual of the R package gstat: ``vgm``, whose nugget component this is.
@@ -567,6 +580,29 @@ class Microscale(Term):
 
     def continuous_between(self, first: Locations, second: Locations) -> Array:
         return jnp.zeros_like(self.between(first, second))
+
+
+class NoField(Term):
+    """The kernel of a model without spatial correlation.
+
+    What is left is a regression with independent errors, or with ``groups`` a mixed model. Beside a
+    fit with a field, ``likelihood_ratio_test`` tells whether there is a field at all.
+
+    Args:
+        name: Not used, since there is no parameter to name.
+        within: Not used.
+
+    Example:
+        >>> import mbgeo as mg
+        >>> model = mg.Model("log(zinc) ~ sqrt(dist)", mg.datasets.meuse(), kernel=mg.NoField())
+        >>> model.fit().params.round(3).to_dict()
+        {'nugget': 0.189}
+    """
+
+    stationary: ClassVar[bool] = True
+
+    def between(self, first: Locations, second: Locations) -> Array:
+        return jnp.zeros(jnp.broadcast_shapes(jnp.shape(first.axes[0]), jnp.shape(second.axes[0])))
 
 
 class Intrinsic(Directional):
@@ -609,6 +645,7 @@ class Linear(Intrinsic):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``power``.
@@ -638,6 +675,7 @@ class Power(Intrinsic):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        within: A column of labels. Each level gets an independent copy of the field.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``power``.

@@ -1,6 +1,6 @@
 """Where observations and targets are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -13,6 +13,17 @@ from mbgeo.errors import check_between
 Point: TypeAlias = tuple[Array, ...]
 # Each area costs as much as many points, so a call for areas is padded to only so many.
 AREAS_AT_ONCE = 8
+
+
+class Covariate(NamedTuple):
+    """A column of the table that a kernel reads."""
+
+    column: Hashable
+    is_factor: bool
+
+    @property
+    def key(self) -> str:
+        return f"{'levels' if self.is_factor else 'values'} of {self.column}"
 
 
 class Locations(NamedTuple):
@@ -31,6 +42,8 @@ class Locations(NamedTuple):
         support: If given, each location is an average over quadrature nodes. The shape is
             ``(..., nodes, axes + 1)``: each node's offset from the location, and then its weight. A
             point in a list of averages has offsets of zero.
+        slopes: For each of ``groups``, what its effects multiply, or ``None`` for intercepts.
+        columns: The values of each ``Covariate`` by its key.
     """
 
     axes: Point
@@ -40,6 +53,8 @@ class Locations(NamedTuple):
     weight: Array = None
     groups: tuple[Array, ...] | None = None
     support: Array = None
+    slopes: tuple[Array, ...] | None = None
+    columns: dict[str, Array] | None = None
 
     @classmethod
     def of(cls, points: Floats, stratum: Ints | None = None, **labels: Any) -> "Locations":
@@ -60,17 +75,33 @@ class Locations(NamedTuple):
 
     def keys(self) -> Floats:
         """Return a row for each location. Equal rows have the same value of the field."""
-        return np.column_stack(jax.tree.leaves((self.axes, self.stratum)))
+        return np.column_stack(jax.tree.leaves((self.axes, self.stratum, self.columns)))
 
     def summands(self) -> list[tuple[Array, "Locations"]]:
         """List the weight and the locations of each term in the linear combination."""
         if self.plus is None:
             return [(1.0, self)]
-        return [(1.0, self._replace(plus=None)), (self.weight, self.plus._replace(axes=self.axes))]
+        return [
+            (1.0, self._replace(plus=None)),
+            (self.weight, self.plus._replace(axes=self.axes, columns=self.columns)),
+        ]
 
     def without_errors(self) -> "Locations":
         """Drop the labels of samples and groups, to refer to the signal and not to measurements."""
-        return self._replace(sample=None, groups=None)
+        return self._replace(sample=None, groups=None, slopes=None)
+
+    def slope(self, grouping: int) -> Array:
+        """Return what the effects of a grouping multiply."""
+        return (
+            1.0 if self.slopes is None or self.slopes[grouping] is None else self.slopes[grouping]
+        )
+
+    def levels_apart(self, factors: Iterable[Covariate]) -> "Locations":
+        """Move each combination of the levels of some factors far from all the others."""
+        if not (self.columns and (keys := [factor.key for factor in factors])):
+            return self
+        shift = sum(self.columns[key] * 1000.0**k for k, key in enumerate(keys))
+        return self._replace(axes=(self.axes[0] + shift, *self.axes[1:]))
 
     def take(self, index: Any) -> "Locations":
         return self.map(lambda axis: axis[index])

@@ -14,7 +14,7 @@ from mbgeo.errors import ModelError
 from mbgeo.kernels.base import Kernel, Term
 from mbgeo.kernels.families import Microscale
 from mbgeo.kernels.locations import Locations
-from mbgeo.kernels.parameters import NUGGET, Estimate, Kind, Node, Parameter, Role, static
+from mbgeo.kernels.parameters import NUGGET, VARIANCE, Estimate, Kind, Node, Parameter, Role, static
 
 _TINY_STEP = 64
 _FIELD_ORDER = {
@@ -52,11 +52,14 @@ class Process(Node):
     """
 
     kernels: tuple[Kernel, ...]
-    groups: tuple[Parameter, ...] = ()  # the variances of random intercepts
+    groups: tuple[Parameter, ...] = ()  # the variances of random intercepts and slopes
     nuggets: tuple[Parameter, ...]
+    smooths: tuple[Parameter, ...] = ()  # the variances of their penalised coefficients
     family: Any = None  # a Family; none for a field without data
     strata: tuple[str, ...] = static(("",))
     group_names: tuple[str, ...] = static(())
+    are_slopes: tuple[bool, ...] = static(())  # for each of the groups
+    smooth_names: tuple[tuple[str, int], ...] = static(())  # each with its stratum
     site_effect: bool = static(False)  # whether the nugget is shared within a sample
 
     @functools.cached_property
@@ -113,11 +116,16 @@ class Process(Node):
     def slots(self) -> tuple[Slot, ...]:
         """The name, role and setting of each entry of the parameter vector."""
         found = self._kernel_slots() + [
-            Slot(f"{name}.variance", "group", NUGGET, None, None, 0) for name in self.group_names
+            Slot(f"{name}.variance", "random slope" if is_slope else "group", NUGGET, None, None, 0)
+            for name, is_slope in zip(self.group_names, self.are_slopes, strict=True)
         ]
         found += [
             Slot(f"{prefix}nugget", "nugget", self._nugget_role(), None, None, stratum)
             for stratum, prefix in enumerate(self._prefixes)
+        ]
+        found += [
+            Slot(f"{name}.variance", "smooth", VARIANCE, None, None, stratum)
+            for name, stratum in self.smooth_names
         ]
         if self.family is not None:
             found += [Slot(name, name, role, None, None, 0) for name, role in self.family.roles()]
@@ -156,6 +164,17 @@ class Process(Node):
         return np.array([slot.role.is_variance for slot in self.slots])
 
     @functools.cached_property
+    def is_sill(self) -> Flags:
+        """Which variances add up to that of a measurement about its trend, in its own unit."""
+        return self.is_variance & [s.field not in ("smooth", "random slope") for s in self.slots]
+
+    @property
+    def intercept_variance(self) -> Array:
+        return sum(
+            v for v, is_slope in zip(self.groups, self.are_slopes, strict=True) if not is_slope
+        )
+
+    @functools.cached_property
     def display_order(self) -> list[int]:
         """The indices in the order of printed tables: by term, with variance and range first."""
 
@@ -163,7 +182,9 @@ class Process(Node):
             slot = self.slots[index]
             term = np.inf if slot.term is None else slot.term
             stratum = 0 if self.is_coregionalised else slot.stratum
-            comes_last = slot.field == "group" or index in self.of_family
+            comes_last = (
+                slot.field in ("group", "random slope", "smooth") or index in self.of_family
+            )
             return comes_last, stratum, term, _FIELD_ORDER.get(slot.field, 2)
 
         return sorted(range(len(self.slots)), key=rank)
@@ -231,22 +252,21 @@ class Process(Node):
         return total + jnp.where(first.is_point & second.is_point, microscale, 0.0)
 
     def _between(self, first: Locations, second: Locations, *, continuous: bool) -> Array:
-        def between(kernel: Kernel) -> Array:
-            evaluate = kernel.continuous_between if continuous else kernel.between
-            return evaluate(first, second)
-
-        total = self._by_stratum(first, second, between)
-        for (variance, one), (_, other) in zip(
+        total = self._by_stratum(
+            first, second, lambda kernel: kernel.across(first, second, continuous=continuous)
+        )
+        for (variance, one, a), (_, other, b) in zip(
             self._shared(first), self._shared(second), strict=False
         ):
-            total += jnp.where((one == other) & (one >= 0), variance, 0.0)
+            total += jnp.where((one == other) & (one >= 0), variance * a * b, 0.0)
         return total
 
-    def _shared(self, locations: Locations) -> list[tuple[Array, Array]]:
-        """List each effect that measurements share, as its variance and each location's level."""
-        shared = list(zip(self.groups, locations.groups or (), strict=False))
+    def _shared(self, locations: Locations) -> list[tuple[Array, Array, Array]]:
+        """List the effects that measurements share: variance, levels, and what they multiply."""
+        groups = enumerate(locations.groups or ())
+        shared = [(self.groups[k], levels, locations.slope(k)) for k, levels in groups]
         if self.site_effect and locations.sample is not None:
-            shared.append((self.nugget_of(locations), locations.sample))
+            shared.append((self.nugget_of(locations), locations.sample, 1.0))
         return shared
 
     def variance(self, locations: Locations) -> Array:
@@ -271,20 +291,20 @@ class Process(Node):
         return namespace(locations.stratum, *self.nuggets).array(self.nuggets)[locations.stratum]
 
     def draw_errors(self, locations: Locations, count: int, rng: np.random.Generator) -> Floats:
-        """Draw the nugget errors and random intercepts, with the shape ``(locations, count)``."""
+        """Draw the nugget errors and random effects, with the shape ``(locations, count)``."""
         errors = np.zeros((locations.size, count))
-        own = self.nugget(locations), np.arange(locations.size)
-        for variance, labels in (own, *self._shared(locations)):
+        own = self.nugget(locations), np.arange(locations.size), 1.0
+        for variance, labels, slope in (own, *self._shared(locations)):
             levels, which = np.unique(labels, return_inverse=True)
-            errors += (
-                np.sqrt(variance)[..., None] * rng.standard_normal((len(levels), count))[which]
-            )
+            errors += (np.sqrt(variance) * slope)[..., None] * rng.standard_normal(
+                (len(levels), count)
+            )[which]
         return errors
 
     def semivariance(self, lags: Locations) -> Array:
         """Compute half the variance of the difference of two measurements ``lags`` apart."""
         signal = self._by_stratum(lags, lags, lambda kernel: kernel.at_lag(lags.axes)[1])
-        return signal + self.nugget_of(lags) + sum(self.groups)
+        return signal + self.nugget_of(lags) + self.intercept_variance
 
     def _by_stratum(
         self, first: Locations, second: Locations, evaluate: Callable[[Kernel], Array]
@@ -299,6 +319,8 @@ class Process(Node):
     def isotropic(self, locations: Locations, apart: float = 0.0, spacing: float = 0.0) -> Floats:
         """Return points for neighbour searches. An extra axis sets the strata ``apart``."""
         if locations.stratum is None:
+            if not self.groups:  # which may link the levels
+                locations = locations.levels_apart(self.kernels[0].partitions())
             return self.kernels[0].isotropic(locations, spacing)
         points = np.column_stack([*locations.axes, apart * locations.stratum])
         for index, kernel in enumerate(self.kernels):

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from mbgeo.arrays import Floats
+from mbgeo.arrays import Flags, Floats
 from mbgeo.errors import DataError, listing
 
 # Columns that agree to within a few roundings of their own size are collinear.
@@ -40,6 +41,19 @@ class Basis:
             uncentre @ rotation,
             float(np.log(np.abs(triangle.diagonal())).sum()),
             ones if ones @ ones > count * (1 - 1e-10) else None,
+        )
+
+    def beside(self, penalised: Flags) -> "Basis":
+        """For a wider design, whose ``penalised`` columns stay as they are and come last."""
+        if not (extra := int(penalised.sum())):
+            return self
+        back = np.argsort(np.argsort(penalised, kind="stable"))
+        return Basis(
+            np.pad(self.centre, (0, extra))[np.ix_(back, back)],
+            block_diag(self.rotation, np.eye(extra))[back],
+            block_diag(self.to_coefficients, np.eye(extra))[back],
+            self.log_volume,
+            None if self.constant is None else np.pad(self.constant, (0, extra)),
         )
 
     def __call__(self, design: Floats) -> Floats:

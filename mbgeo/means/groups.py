@@ -22,14 +22,16 @@ _MOST_LEVELS = 2000
 def require_estimable_groups(process: Process, sites: Locations) -> None:
     own = np.arange(sites.size) if sites.sample is None else sites.sample
     free_nugget = all(isinstance(nugget, Estimate) for nugget in process.nuggets)
-    for name, variance, labels in zip(
-        process.group_names, process.groups, sites.groups or (), strict=True
+    for name, variance, is_slope, labels in zip(
+        process.group_names, process.groups, process.are_slopes, sites.groups or (), strict=True
     ):
+        if is_slope and not np.any(sites.slope(process.group_names.index(name))):
+            raise DataError(f"The random slope {name!r} multiplies nothing but zeros.")
         if isinstance(variance, Estimate) and variance.prior is None:
             levels, pairs = len(np.unique(labels)), len(np.unique(np.c_[labels, own], axis=0))
             if levels < 2:
                 raise DataError(f"The grouping {name!r} has one level, which the intercept is.")
-            if free_nugget and levels == pairs == len(np.unique(own)):
+            if free_nugget and not is_slope and levels == pairs == len(np.unique(own)):
                 raise ModelError(
                     f"The grouping {name!r} has a level for each site, as the nugget has. Leave it "
                     "out, or pass nugget=0."

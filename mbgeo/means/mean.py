@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
-from mbgeo.arrays import Flags, Floats
-from mbgeo.data.formula import Design
+from mbgeo.arrays import Flags, Floats, Ints
+from mbgeo.data.formula import Column, Design
 from mbgeo.errors import DataError, ModelError, suggestion
 from mbgeo.means.basis import Basis
 from mbgeo.solvers.low_rank import Intercepts
@@ -18,21 +19,26 @@ from mbgeo.solvers.low_rank import Intercepts
 class Mean:
     """Coefficients by name. ``spread`` is 0 for a known one, and infinite under a flat prior.
 
-    ``penalised`` adds columns whose coefficients have variances that are parameters.
+    The variances of a smooth's penalised coefficients are parameters instead. ``scattered`` has
+    the groupings that an approximate solver takes as further columns of that kind.
     """
 
     names: list[str]
+    columns: list[Column]
     centre: Floats
     spread: Floats
     basis: Basis
-    penalised: tuple[Intercepts, ...] = ()
+    scattered: tuple[Intercepts, ...] = ()
 
     @classmethod
-    def of(cls, design: Design, names: list[str], settings: Any) -> "Mean":
+    def of(cls, design: Design, names: list[str], columns: list[Column], settings: Any) -> "Mean":
         """``settings`` maps names to numbers or normal priors, or is one prior for them all."""
+        fixed = [name for name, one in zip(names, columns, strict=True) if not one.is_penalised]
         if not isinstance(settings, Mapping):
-            settings = {} if settings is None else _split(settings, names)
+            settings = {} if settings is None else _split(settings, fixed)
         for name in settings:
+            if name in names and name not in fixed:
+                raise ModelError(f"The prior of {name!r} is its smooth's: see variances=.")
             if name not in names:
                 raise ModelError(
                     f"The trend has no coefficient {name!r}. {suggestion(name, names)}"
@@ -40,18 +46,50 @@ class Mean:
         centre, spread = np.zeros(len(names)), np.full(len(names), np.inf)
         for name, setting in settings.items():
             centre[names.index(name)], spread[names.index(name)] = _belief(name, setting)
-        return cls._over(design.matrix, names, centre, spread)
+        return cls._over(design.matrix, names, columns, centre, spread)
 
     @classmethod
-    def _over(cls, matrix: Floats, names: list[str], centre: Floats, spread: Floats) -> "Mean":
+    def _over(
+        cls, matrix: Floats, names: list[str], columns: list[Column], centre: Floats, spread: Floats
+    ) -> "Mean":
         free = spread > 0
         if len(matrix) <= free.sum():
             raise DataError(
                 f"There are fewer rows than parameters: {len(matrix)} row(s) for "
                 f"{free.sum()} coefficient(s) and the covariance."
             )
-        free_names = [name for name, is_free in zip(names, free, strict=True) if is_free]
-        return cls(names, centre, spread, Basis.of(matrix[:, free], free_names))
+        penalised = np.array([column.is_penalised for column in columns], dtype=bool)
+        fixed = free & ~penalised
+        basis = Basis.of(matrix[:, fixed], list(compress(names, fixed)))
+        return cls(names, columns, centre, spread, basis.beside(penalised[free]))
+
+    @property
+    def is_penalised(self) -> Flags:
+        return np.array([column.is_penalised for column in self.columns], dtype=bool)
+
+    @property
+    def is_smooth(self) -> Flags:
+        return np.array([column.is_smooth for column in self.columns], dtype=bool)
+
+    @property
+    def terms(self) -> dict[str, Ints]:
+        """The positions of each term's coefficients."""
+        labels = np.array([column.term for column in self.columns], dtype=object)
+        return {term: np.flatnonzero(labels == term) for term in dict.fromkeys(labels)}
+
+    @property
+    def smooths(self) -> dict[str, Ints]:
+        return {term: own for term, own in self.terms.items() if self.columns[own[0]].is_smooth}
+
+    def with_known(self, design: Design, known: dict[str, float]) -> "Mean":
+        centre, spread = self.centre.copy(), self.spread.copy()
+        for name, value in known.items():
+            centre[self.names.index(name)], spread[self.names.index(name)] = value, 0
+        return self._with(design.matrix, centre, spread)
+
+    def _with(self, matrix: Floats, centre: Floats, spread: Floats) -> "Mean":
+        mean = self._over(matrix, self.names, self.columns, centre, spread)
+        return replace(mean, scattered=self.scattered)
 
     @property
     def free(self) -> Flags:
@@ -71,20 +109,20 @@ class Mean:
 
         A coefficient that they cannot see, as of a level that they lack, is held at its centre.
         """
-        basis, spread = self.encode(design).matrix, self.spread.copy()
+        fixed = np.s_[: (self.free & ~self.is_penalised).sum()]
+        basis, spread = self.encode(design).matrix[:, fixed], self.spread.copy()
         sizes, directions = np.linalg.eigh(basis[rows].T @ basis[rows])
         blind = directions[:, sizes < 1e-12]
         if blind.size:
             weights = (
-                self.basis.to_coefficients
+                self.basis.to_coefficients[:, fixed]
                 @ blind
                 * np.linalg.norm(design.matrix[:, self.free], axis=0)[:, None]
             )
             pivots = linalg.qr(weights[::-1].T, mode="r", pivoting=True)[1][: blind.shape[1]]
             spread[np.flatnonzero(self.free)[::-1][pivots]] = 0
         estimable = np.linalg.norm(basis @ blind, axis=1) <= 1e-6 * np.linalg.norm(basis, axis=1)
-        part = self._over(design.matrix[rows], self.names, self.centre, spread)
-        return replace(part, penalised=self.penalised), estimable
+        return self._with(design.matrix[rows], self.centre, spread), estimable
 
     def coefficients(self, in_basis: Floats) -> Floats:
         """All of the user's coefficients, from those of the basis along the last axis."""
@@ -96,10 +134,15 @@ class Mean:
         """Undo ``coefficients``."""
         return np.linalg.solve(self.basis.to_coefficients, coefficients[..., self.free].mT).mT
 
-    def covariance(self, in_basis: Floats) -> Floats:
-        mapping = np.zeros((len(self.names), len(in_basis)))
+    @property
+    def from_basis(self) -> Floats:
+        """How all of the user's coefficients follow those of the basis."""
+        mapping = np.zeros((len(self.names), self.free.sum()))
         mapping[self.free] = self.basis.to_coefficients
-        return mapping @ in_basis @ mapping.T
+        return mapping
+
+    def covariance(self, in_basis: Floats) -> Floats:
+        return self.from_basis @ in_basis @ self.from_basis.T
 
     def prior_rows(self, baseline: Floats) -> Floats:
         """Normal priors as extra observations of variance 1: rows of ``[basis, response]``.

@@ -26,7 +26,7 @@ from mbgeo.problems import empirical_links
 from mbgeo.problems.building import build
 from mbgeo.problems.problem import Problem
 from mbgeo.problems.size import require_few_enough_rows, require_few_enough_sites
-from mbgeo.problems.specification import family_of
+from mbgeo.problems.specification import covariates_of, family_of
 from mbgeo.refusals import refuse
 from mbgeo.results.fit import Fit, LikelihoodFit
 from mbgeo.results.kinds import result_of
@@ -46,7 +46,8 @@ class Model:
     to set its prior, or an ``Estimate`` to set bounds or a starting value.
 
     Args:
-        formula: The response and its trend, such as ``"log(zinc) ~ sqrt(dist) + C(soil)"``.
+        formula: The response and its trend, such as ``"log(zinc) ~ sqrt(dist) + C(soil)"``. It may
+            hold penalised smooths like ``s(depth)``, and random effects like ``(dist | year)``.
         data: A table or GeoDataFrame with one row per observation. Rows with a missing value are
             left out. A polygon's value is taken as an average over that polygon.
         coords: The names of one to three coordinate columns. By default the geometry of a
@@ -68,6 +69,8 @@ class Model:
             response of a censored row is its limit; or two columns, of lower and upper limits.
         groups: A column, or a list of columns, whose levels get random intercepts. A dict by column
             also sets the variances of those intercepts.
+        variances: A dict that fixes the variances of smooths and random effects, or sets their
+            priors. Its keys are names like ``"s(depth)"``, ``"lab"`` and ``"dist|year"``.
         strata: A column of labels. Each stratum gets its own trend, kernel and nugget, and
             ``kernel`` and ``nugget`` may then be dicts by label.
         crs: The coordinate reference system, such as ``"EPSG:4326"``. It declares that of plain
@@ -110,6 +113,7 @@ class Model:
         transform: str | BoxCox | None = None,
         censored: Hashable | Sequence[Hashable] | None = None,
         groups: Hashable | Sequence[Hashable] | Mapping[Hashable, Parameter] | None = None,
+        variances: Mapping[str, Parameter] | None = None,
         strata: Hashable | None = None,
         crs: CrsLike = None,
         covariates: Rasters = None,
@@ -127,7 +131,7 @@ class Model:
             if isinstance(groups, Mapping | list | tuple)
             else [groups] * (groups is not None)
         )
-        variances = groups.values() if isinstance(groups, Mapping) else [None] * len(names)
+        of_groups = groups.values() if isinstance(groups, Mapping) else [None] * len(names)
         if observed.is_gaussian:
             require_few_enough_rows(data)
         else:
@@ -141,7 +145,7 @@ class Model:
             noise=noise,
             strata=strata,
             context=context,
-            auxiliary=Auxiliary.of(names, trials, censored),
+            auxiliary=Auxiliary.of(names, trials, censored, covariates_of(kernel)),
             areas=Areas(area_points),
         )
         if dataset.rows.support is not None:
@@ -155,7 +159,8 @@ class Model:
             nugget=nugget,
             mean=mean,
             coefficients=coefficients,
-            groups=list(variances),
+            groups=list(of_groups),
+            variances=variances,
             approximation=approximation,
             given={"family": family, "dispersion": dispersion, "transform": transform},
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mbgeo.data.auxiliary import Auxiliary
 from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
@@ -20,7 +21,7 @@ from mbgeo.models.model import Model
 from mbgeo.models.paired import PairedValues
 from mbgeo.problems.building import build
 from mbgeo.problems.size import require_few_enough_rows
-from mbgeo.problems.specification import family_of
+from mbgeo.problems.specification import covariates_of, family_of
 from mbgeo.refusals import refuse, refusing
 from mbgeo.results.variogram import Variogram
 from mbgeo.solvers.choice import Approximation
@@ -46,6 +47,8 @@ class MultiModel(Model):
         mean: A dict of known means by variable, for simple cokriging.
         coefficients: A dict of known values or NumPyro ``Normal`` priors under names such as
             ``"lead.Intercept"``, or one ``Normal`` prior for all the coefficients.
+        variances: A dict that fixes the variances of smooths or sets their priors, under names such
+            as ``"lead.s(dist)"``.
         noise: A dict that names each variable's column of known error variances.
         transform: ``"log"`` or a ``BoxCox`` with a fixed exponent. It applies to every variable.
         standardised: Whether to use standardised ordinary cokriging, in which the weights of all
@@ -77,6 +80,7 @@ class MultiModel(Model):
         nugget: Any = None,
         mean: Mapping[str, Any] | None = None,
         coefficients: Any = None,
+        variances: Mapping[str, Any] | None = None,
         noise: Mapping[str, Hashable] | Hashable | None = None,
         transform: str | BoxCox | None = None,
         standardised: bool = False,
@@ -105,7 +109,14 @@ class MultiModel(Model):
         require_few_enough_rows(*(data[name] if separate else data for name in names))
         noises = per_variable("noise", noise, names)
         stacked = Stacked.stack(
-            formulas, data, noises, coords=coords, crs=crs, covariates=covariates, context=context
+            formulas,
+            data,
+            noises,
+            coords=coords,
+            crs=crs,
+            covariates=covariates,
+            context=context,
+            auxiliary=Auxiliary.of([], None, None, covariates_of(kernel)),
         )
         if mean is not None:
             if coefficients is not None or standardised:
@@ -126,7 +137,9 @@ class MultiModel(Model):
             stacked = stacked.standardised(
                 values if exponent is None else boxcox.forward(np.log(values), exponent)
             )
-        vars(self)["problem"] = build(stacked, coefficients=coefficients, **options)
+        vars(self)["problem"] = build(
+            stacked, coefficients=coefficients, variances=variances, **options
+        )
 
     def __repr__(self) -> str:
         process, counts = self.problem.process, np.bincount(self.problem.stratum)

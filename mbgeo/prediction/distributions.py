@@ -83,8 +83,12 @@ class Mixture:
             scores = (latent - self.centres) / deviations
         return scores, self.exponents * working - np.log(deviations)
 
+    def standard_scores(self, values: Floats) -> Floats:
+        """Those of some values on the data's scale, under each component."""
+        return self.scores(self._working(values))[0]
+
     def exceedance(self, threshold: Array) -> Floats:
-        above = self.average(ndtr(-self.scores(self._working(threshold))[0]))
+        above = self.average(ndtr(-self.standard_scores(threshold)))
         above = np.where(
             self.deviations.any(axis=0), above, self.average(self.at_score(0) > threshold)
         )
@@ -100,7 +104,7 @@ class Mixture:
     def component_log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
         """The log probability between two limits, or the log density where they are equal."""
         with np.errstate(all="ignore"):
-            ends = [self.scores(self._working(end))[0] for end in (lower, upper)]
+            ends = [self.standard_scores(end) for end in (lower, upper)]
             ends[0] = np.where(lower > (-np.inf if self.exponents is None else 0), ends[0], -np.inf)
             mass = truncated.log_mass(ends[0], np.where(np.isinf(upper), np.inf, ends[1]))
             return np.where(lower == upper, self.component_log_density(lower), mass)

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mbgeo.arrays import Array, Floats, Ints, chunks
+from mbgeo.arrays import Array, Flags, Floats, Ints, chunks
 from mbgeo.families.response import Response
 from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.process import Process
@@ -47,6 +47,7 @@ class Targets(NamedTuple):
     support: Floats | None = None  # one for all the targets, in place of their locations' own
     own: Ints | None = None  # for each target, its own row and any more to leave out, or -1
     trials: Floats | None = None
+    trend_alone: Flags | None = None  # if given, all are of the trend without the field
 
     @property
     def size(self) -> int:
@@ -81,6 +82,13 @@ def krige(
     if not rank:
         return found.columns, found.variance
     gram = found.gram[..., :rank, :] + prior_gram
+    if prior_gram.any():  # a column that a strong prior holds must not dwarf the others
+        sizes = gram.reshape(-1, *gram.shape[-2:]).diagonal(0, 1, 2)
+        sizes, held = (
+            np.nan_to_num(sizes).max(axis=0, initial=0) * units**2,
+            prior_gram.diagonal() > 0,
+        )
+        units = units / np.sqrt(np.maximum(sizes * held, sizes[~held].max(initial=1e-300)))
     lacking = design - found.columns[:, :rank]  # d
     inverse, null_space = _pseudo_inverse(gram[..., :rank] * np.outer(units, units))
     inverse = inverse * np.outer(units, units)
@@ -130,6 +138,10 @@ class Kriger:
         order = quick_tree(np.column_stack(targets.locations.axes)).indices
         return [order[rows] for rows in runs]
 
+    def priors_at(self, values: Floats) -> Floats:
+        """``prior_rows``, with those of any smooths."""
+        return self.response.penalty.below(self.prior_rows, values, self.response.rank)
+
     def given(self, draw: Draw) -> "Kriger":
         """The kriging of the Gaussian data that go with a draw."""
         if self.stand_in is None:
@@ -142,7 +154,9 @@ class Kriger:
         if (found := self._last.get(key)) is None:
             self._last.clear()
             kriger, values = self.given(draw), draw.values
-            predict = kriger.of_columns(values, kriger.response.columns(values), kriger.prior_rows)
+            predict = kriger.of_columns(
+                values, kriger.response.columns(values), kriger.priors_at(values)
+            )
             found = self._last[key] = predict, self.solver.process(values.tolist())
         predict, process = found
 
@@ -169,6 +183,9 @@ class Kriger:
         local = kind(self.solver, values, columns, self.neighbourhood, self.local_trend)
 
         def interpolate(targets: Targets) -> Interpolation:
+            if targets.trend_alone is not None:
+                nothing = np.zeros((targets.size, columns.shape[1]))
+                return Interpolation(nothing, nothing[:, 0], everywhere.gram_without(None))
             if not self.neighbourhood:
                 return everywhere(targets)
             found = local(targets.locations, targets.support, targets.own)

@@ -142,7 +142,7 @@ def conditional(
     if targets.noise is not None:
         measured_at, noise = measured_at.joined(targets.locations), np.r_[noise, targets.noise]
     # The data are the same for all draws, or each has its own.
-    priors, prior_means = np.hsplit(kriger.prior_rows, [response.rank])
+    priors, prior_means = np.hsplit(kriger.priors_at(values), [response.rank])
     data, prior_means = (
         np.broadcast_to(a, (len(a), count)) for a in (response.latent(values), prior_means)
     )
@@ -159,6 +159,6 @@ def conditional(
         wanted = prior_means[:, rows] + rng.standard_normal((len(priors), batch))
         kriged = kriger.of_columns(values, columns, np.column_stack([priors, wanted]))
         correction, variance = kriged(targets)
-        field += correction
+        field = correction if targets.trend_alone is not None else field + correction
         draws[rows] = np.where(np.isnan(variance), np.nan, field.T + targets.offset)
     return draws

@@ -13,13 +13,12 @@ from mbgeo.errors import ModelError
 from mbgeo.families.base import Family
 from mbgeo.families.gaussian import NORMAL, Censored, Normal
 from mbgeo.kernels.base import Kernel
-from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.means.groups import scattered
 from mbgeo.means.mean import Mean
 from mbgeo.problems.checks import checked
 from mbgeo.problems.problem import Problem
-from mbgeo.problems.specification import as_given, by_stratum, specify, without_copies
+from mbgeo.problems.specification import as_given, by_stratum, specify, with_effects, without_copies
 from mbgeo.solvers.choice import Approximation
 from mbgeo.solvers.dense import MAX_EXACT
 
@@ -33,6 +32,7 @@ def build(
     mean: Any = None,
     coefficients: Any = None,
     groups: Sequence[Parameter] = (),
+    variances: Mapping[str, Parameter] | None = None,
     approximation: Approximation = "auto",
     given: Mapping[str, Any] | None = None,
 ) -> Problem:
@@ -48,13 +48,15 @@ def build(
         if nugget is None and not _can_tell_site_effects(dataset, family):
             nugget = 0
     trend = _mean(dataset, mean, coefficients)
-    process = specify(dataset, kernel, nugget, family, groups)
+    process = specify(dataset, kernel, nugget, family)
+    process = with_effects(process, dataset, trend, groups, variances or {})
     options = {"kernel": kernel, "nugget": nugget}
     saved = {
         **options,
         "mean": mean,
         "coefficients": coefficients,
         "groups": groups,
+        **({"variances": variances} if variances else {}),
         **(given or {}),
     }
     if dataset.rows.support is not None:
@@ -62,8 +64,8 @@ def build(
     problem = Problem(dataset, process, trend, approximation, options, as_given(saved))
     if process.groups and not problem.is_exact:
         may_be_exact = approximation == "auto" and problem.size <= MAX_EXACT
-        penalised = scattered(process, problem.sites, may_be_exact=may_be_exact)
-        problem = replace(problem, mean=replace(trend, penalised=penalised))
+        apart = scattered(process, problem.sites, may_be_exact=may_be_exact)
+        problem = replace(problem, mean=replace(trend, scattered=apart))
     return checked(problem)
 
 
@@ -71,13 +73,9 @@ def with_kernel(problem: Problem, kernel: Kernel | None, nugget: Parameter) -> P
     """A problem with another kernel or nugget; ``None`` keeps the present one."""
     new = {"kernel": kernel, "nugget": nugget}
     options = problem.options | {name: value for name, value in new.items() if value is not None}
-    process = specify(
-        problem.dataset,
-        options["kernel"],
-        options["nugget"],
-        problem.family,
-        problem.process.groups,
-    )
+    process = specify(problem.dataset, options["kernel"], options["nugget"], problem.family)
+    given = problem.given["groups"], problem.given.get("variances", {})
+    process = with_effects(process, problem.dataset, problem.mean, *given)
     return checked(replace(problem, process=process, options=options))
 
 
@@ -89,13 +87,13 @@ def _mean(dataset: Dataset, mean: Any, coefficients: Any) -> Mean:
             )
         means = by_stratum(dataset, "mean", mean)
         coefficients = dict(zip(dataset.coefficient_names, means, strict=True))
-    return Mean.of(dataset.rows.design, dataset.coefficient_names, coefficients)
+    return Mean.of(dataset.rows.design, dataset.coefficient_names, dataset.columns, coefficients)
 
 
 def _with_sites_numbered(dataset: Dataset) -> Dataset:
     """With a link, the rows at one site are one sample: they share the nugget's effect."""
     rows = dataset.rows
-    site = numbered(Locations.of(dataset.points, rows.stratum).keys())
+    site = numbered(dataset.locations().keys())
     return replace(dataset, rows=rows._replace(extras=rows.extras | {SAMPLE: site}))
 
 

@@ -79,9 +79,10 @@ def require_estimable(problem: Problem) -> None:
             f"Every value of {name} is censored, so the covariance has no scale. For presence and "
             "absence, use family='binomial'."
         )
-    if dataset.count < (wanted := len(problem.process.free) + problem.response.rank):
+    if dataset.count < (wanted := len(problem.process.free) + problem.response.fixed_rank):
         raise DataError(f"There are fewer rows than parameters: {dataset.count} rows for {wanted}.")
-    if not np.ptp(dataset.points, axis=0).any():
+    has_field = any(slot.term is not None for slot in problem.process.slots)
+    if has_field and not np.ptp(dataset.points, axis=0).any():
         raise DataError("All rows lie at one site, so there is no spatial structure to estimate.")
     require_some_events(problem)
     is_constant = (

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Floats
-from mbgeo.data.auxiliary import SAMPLE
+from mbgeo.data.auxiliary import SAMPLE, Auxiliary
 from mbgeo.data.dataset import Dataset
 from mbgeo.families.links import LOG
 from mbgeo.problems.building import build
@@ -51,6 +51,11 @@ def as_problem(problem: Problem) -> Problem:
         noise="_noise",
         strata=dataset.strata and "_stratum",
     )
+    columns = {
+        one.alias: dataset.rows.extras[one.alias][first] for one in dataset.auxiliary.of_kernel
+    }
+    auxiliary = Auxiliary(of_kernel=dataset.auxiliary.of_kernel)
+    sites = replace(sites, auxiliary=auxiliary, rows=sites.rows._replace(extras=columns))
     return replace(build(sites, kernel=problem.options["kernel"]), weighs_noise=False)
 
 

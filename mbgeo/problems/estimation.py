@@ -20,6 +20,7 @@ from mbgeo.progress import progress
 from mbgeo.solvers.automatic import Automatic
 from mbgeo.solvers.base import JITTER, Solver
 from mbgeo.solvers.choice import pilot
+from mbgeo.solvers.dense import Dense
 
 # Laplace's errors, in standard errors of the estimates.
 _NEGLIGIBLE = 0.1
@@ -41,7 +42,7 @@ def estimate_by_best_marginal(
         return (problem, *estimate(problem, restricted)) if free else (problem, None, None)
     by_laplace, by_ep = replace(problem, marginal="laplace"), replace(problem, marginal="ep")
     solver = problem.solver() if free else problem.solver(typical_values(problem.process))
-    laplace = cast(Laplace, marginal(problem, solver, restricted=False))
+    laplace = cast(Laplace, marginal(problem, solver, restricted=restricted))
 
     def error(solution: Solution | None) -> float:
         return laplace_error(problem.observations, solution) if solution else np.inf
@@ -54,19 +55,19 @@ def estimate_by_best_marginal(
         if (at_end := error(laplace.latest)) < _NEGLIGIBLE:
             return by_laplace, found, solver
         if at_end < _SAME_PEAK:
-            matching = cast(Laplace, marginal(by_ep, solver, restricted=False))
+            matching = cast(Laplace, marginal(by_ep, solver, restricted=restricted))
             matching = matching.starting_from(found.values[0], laplace.latest)
             with solver.threads(), progress("Fitting"):
                 found = refine(matching, problem.space, found.values, sweep=True)
             if found.converged[0] and np.isfinite(found.objective[0]):
                 return by_ep, found, solver
-    return by_ep, *_estimate_from(problem, marginal(by_ep, solver, restricted=False))
+    return by_ep, *_estimate_from(problem, marginal(by_ep, solver, restricted=restricted))
 
 
 def _at_start(problem: Problem, laplace: Laplace) -> Solution | None:
     """A rough solution where the search begins, which that then builds on."""
     space, solver = problem.space, laplace.solver
-    if laplace.has_exact_gradient:
+    if isinstance(solver, Dense):
         solver = pilot(solver, problem.process, space.neutral) or solver
     with solver.threads():
         return replace(laplace, solver=solver).solve(central_values(space), ROUGH)
@@ -145,7 +146,7 @@ def refined(likelihood: Likelihood, values: Floats) -> Solver:
     if isinstance(likelihood, LatentLikelihood):
         # If the pseudo-data cannot be found, the safe guess is that they are very noisy.
         solution = likelihood.solve(values, ROUGH)
-        weakest = solver.noise + 10 * values[likelihood.process.is_variance].sum()
+        weakest = solver.noise + 10 * values[likelihood.process.is_sill].sum()
         noise = likelihood.gaussian(solution.pseudo)[0].noise if solution else weakest
     return solver.refined(values, noise)
 

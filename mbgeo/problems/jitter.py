@@ -8,7 +8,7 @@ from mbgeo.arrays import Floats
 from mbgeo.errors import NumericalError
 from mbgeo.kernels.families import Custom
 from mbgeo.problems.problem import Problem
-from mbgeo.solvers.base import JITTER, SINGULAR, Solver
+from mbgeo.solvers.base import JITTER, SINGULAR, Solver, with_ridge
 from mbgeo.solvers.regression import residual_weights
 
 NOTE = f"The covariance is nearly singular, so {JITTER:g} of the variance was added as jitter."
@@ -33,7 +33,10 @@ def is_regular(problem: Problem, solver: Solver, values: Floats) -> bool:
     if known_valid and noise > 1e3 * SINGULAR * values[process.is_variance].sum():
         return True
     columns = problem.response.columns(values)
-    return bool(np.isfinite(solver.linearise(values, columns, problem.response.rank, ())[0].logdet))
+    found = solver.linearise(
+        values, columns, problem.response.rank, (), problem.response.ridge(values)
+    )
+    return bool(np.isfinite(found.moments.logdet))
 
 
 def require_negligible(problem: Problem, solver: Solver, values: Floats) -> None:
@@ -41,7 +44,8 @@ def require_negligible(problem: Problem, solver: Solver, values: Floats) -> None
     columns, where = problem.response.columns(values), ""
     solved = solver.inverse(values).times(columns[: solver.count])
     if np.isfinite(solved).all():
-        alpha = solved @ residual_weights(columns[: len(solved)].T @ solved, problem.response.rank)
+        gram = with_ridge(columns[: len(solved)].T @ solved, problem.response.ridge(values))
+        alpha = solved @ residual_weights(gram, problem.response.rank)
         variance = np.asarray(solver.process(values.tolist()).variance(problem.sites))
         absorbed = JITTER * variance * np.abs(alpha)
         sizes = np.abs(columns[: len(solved), -1]) * np.sqrt(problem.weighed_noise.weights)

@@ -29,15 +29,21 @@ def marginal(
         return Likelihood(*model, restricted)
     prior_rows = problem.prior_rows[: None if priors else 0]
     if problem.family.is_censored:
-        separation.require_measured_trend(problem, prior_rows)
+        separation.require_measured_trend(problem, _with_smooths(problem, prior_rows))
         return Propagation(*model, restricted, prior_rows=prior_rows, limits=problem.limits)
     return (Matching if problem.marginal == "ep" else Laplace)(
         *model,
-        restricted=False,
+        restricted=restricted,
         prior_rows=prior_rows,
         rows=problem.observations,
         start=starting_coefficients(problem, priors=priors),
     )
+
+
+def _with_smooths(problem: Problem, prior_rows: Floats) -> Floats:
+    """With the priors of any smooths, at a plausible variance."""
+    variances = np.full(len(problem.process.slots), problem.residual_variance.mean() or 1.0)
+    return problem.penalty.below(prior_rows, variances, problem.response.rank)
 
 
 def starting_coefficients(problem: Problem, *, priors: bool) -> Floats:
@@ -45,7 +51,9 @@ def starting_coefficients(problem: Problem, *, priors: bool) -> Floats:
     if priors not in problem.starts:
         rows, prior_rows = problem.observations, problem.prior_rows[: None if priors else 0]
         family = problem.family.at(np.where(problem.process.is_variance, rows.spread**2, 1.0))
-        start, endless = without_field(rows, family, prior_rows)
+        start, endless = without_field(
+            rows, family, _with_smooths(problem, prior_rows), problem.response.fixed_rank
+        )
         if endless is not None:
             raise separation.error(problem, endless)
         problem.starts[priors] = start

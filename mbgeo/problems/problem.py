@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Flags, Floats, Ints, bucket, first_matches, numbered, pad
-from mbgeo.data.auxiliary import GROUPS, LIMITS, SAMPLE, TRIALS
+from mbgeo.data.auxiliary import GROUPS, LIMITS, SAMPLE, SLOPES, TRIALS
 from mbgeo.data.dataset import Dataset
 from mbgeo.data.formula import Design
 from mbgeo.data.rows import Rows
@@ -19,7 +19,8 @@ from mbgeo.families.base import Family
 from mbgeo.families.censoring import Censoring
 from mbgeo.families.gaussian import Censored
 from mbgeo.families.observations import Limits, Observations
-from mbgeo.families.response import Response, weighted_coefficients
+from mbgeo.families.penalty import Penalty
+from mbgeo.families.response import Response
 from mbgeo.inference.scales import Scales, typical_values
 from mbgeo.inference.space import Space
 from mbgeo.kernels.locations import Locations
@@ -92,6 +93,7 @@ class Problem:
             "Box-Cox": self.has_free_exponent,
             "unbounded kernel": self.process.is_intrinsic,
             "groups": self.process.groups,
+            "smooths": self.process.smooths,
             "family": not self.family.is_gaussian,
             "censoring": self.family.is_censored,
             "polygon data": self.dataset.rows.support is not None,
@@ -156,7 +158,9 @@ class Problem:
         extras = self.dataset.rows.extras
         if self.family.is_gaussian:
             return np.arange(self.dataset.count)
-        return numbered(np.column_stack([extras[key] for key in (GROUPS, SAMPLE) if key in extras]))
+        return numbered(
+            np.column_stack([extras[key] for key in (SLOPES, GROUPS, SAMPLE) if key in extras])
+        )
 
     @cached_property
     def first_rows(self) -> Ints:
@@ -186,15 +190,18 @@ class Problem:
         return located if self.family.is_gaussian else located.take(self.first_rows)
 
     def locate(self, rows: Rows) -> Locations:
-        points = self.dataset.coordinates.embed(rows.coordinates)
         groups = tuple(rows.extras[GROUPS].T) if GROUPS in rows.extras else None
-        labels = {"sample": rows.extras.get(SAMPLE), "groups": groups}
+        labels: dict[str, Any] = {"sample": rows.extras.get(SAMPLE), "groups": groups}
+        if SLOPES in rows.extras:
+            slopes = [group.slope for group in self.dataset.auxiliary.groups]
+            labels["slopes"] = tuple(k if k is None else rows.extras[SLOPES][:, k] for k in slopes)
         if (support := rows.support) is not None:
+            points = self.dataset.coordinates.embed(rows.coordinates)
             given = rows.coordinates[:, None] + support[..., :-1]
             embedded = self.dataset.coordinates.embed(given.reshape(-1, given.shape[2]))
             nodes = embedded.reshape(*support.shape[:2], points.shape[1])
             labels["support"] = np.dstack([nodes - points[:, None], support[..., -1]])
-        located = Locations.of(points - self._origin, rows.stratum, **labels)
+        located = self.dataset.locations(rows, self._origin)._replace(**labels)
         if self.family.is_gaussian or located.sample is not None:
             return located
         # With a link, new rows at a site of the data share its effect.
@@ -207,14 +214,15 @@ class Problem:
         """Rows to predict at. ``design`` stands in for their own, as for a block."""
         basis, offset = self.mean.encode(rows.design if design is None else design)
         offset = offset + basis @ self._centred[1]
+        if target in ("field", "trend") and self.process.is_intrinsic:
+            raise ModelError("An unbounded variogram has no field apart from the mean.")
         if target == "field":
-            if self.process.is_intrinsic:
-                raise ModelError("An unbounded variogram has no field apart from the mean.")
             basis, offset = np.zeros_like(basis), np.zeros_like(offset)
         if target == "observation":
             trials = rows.extras.get(TRIALS)
             return Targets(self.locate(rows), basis, offset, rows.noise, trials=trials)
-        return Targets(self.locate(rows).without_errors(), basis, offset, None)
+        alone = np.ones(len(offset), dtype=bool) if target == "trend" else None
+        return Targets(self.locate(rows).without_errors(), basis, offset, None, trend_alone=alone)
 
     def solver(self, values: Floats | None = None, spacing: float | None = None) -> Solver:
         """A solver for these sites. An approximate one follows the anisotropy in ``values``."""
@@ -226,7 +234,7 @@ class Problem:
             self.approximation,
             values,
             spacing,
-            self.mean.penalised,
+            self.mean.scattered,
         )
 
     # What was observed.
@@ -249,6 +257,7 @@ class Problem:
             return Noise(rows.noise), None
         design, offset = self.mean.encode(rows.design)
         latent = self._on_gaussian_scale() - offset
+        design = design[:, : design.shape[1] - len(self.penalty)]
         return weigh_rows(self.dataset.points, self.stratum, design, latent, rows.noise)
 
     @property
@@ -267,6 +276,11 @@ class Problem:
         return boxcox.forward(np.log(response), exponent, self._log_pivot)
 
     @cached_property
+    def penalty(self) -> Penalty:
+        columns = [column for column in self.mean.columns if column.is_penalised]
+        return Penalty(tuple(self.process.names.index(f"{c.term}.variance") for c in columns))
+
+    @cached_property
     def _centred(self) -> tuple[Response, Floats]:
         """The response less its least-squares trend, and that trend's coefficients in the basis."""
         rows, replicates = self.dataset.rows, self.replicates
@@ -276,20 +290,21 @@ class Problem:
             len(design),
             self.mean.basis.log_volume,
         )
+        plain = Response(
+            design, rows.response[:, None], offset, count, 0.0, log_volume, None, self.penalty
+        )
         if not self.family.is_gaussian:
-            return Response(
-                design, rows.response[:, None], offset, count, 0.0, log_volume
-            ), baseline
+            return plain, baseline
         if not self.has_free_exponent:
             latent = (self._on_gaussian_scale() - offset)[:, None]
-            baseline = weighted_coefficients(design, latent, self.weighed_noise.weights)[:, 0]
+            baseline = plain.fixed_coefficients(latent, self.weighed_noise.weights)[:, 0]
         transformed = self.family.exponent is not None
         observed = (np.log(rows.response) if transformed else rows.response)[:, None]
         if replicates is not None:
             observed, transformed = replicates, self.has_free_exponent
         arrays = (pad(a, bucket(count), 0) for a in (design, observed, offset + design @ baseline))
         slot = self.process.names.index("boxcox") if transformed else None
-        return Response(*arrays, count, self._log_pivot, log_volume, slot), baseline  # type: ignore[call-arg]
+        return Response(*arrays, count, self._log_pivot, log_volume, slot, self.penalty), baseline  # type: ignore[call-arg]
 
     @property
     def response(self) -> Response:
@@ -344,6 +359,14 @@ class Problem:
     def coefficients(self, centred: Floats, values: Floats) -> Floats:
         """The user's coefficients, from those of the centred response."""
         return self.mean.coefficients(centred + self.baseline(values))
+
+    def are_estimable(self, weights: Floats) -> Flags:
+        """Which combinations of coefficients are. An unbounded variogram has no overall mean."""
+        mean = self.mean
+        if not self.process.is_intrinsic:
+            return np.ones(len(weights), dtype=bool)
+        shift = mean.from_basis @ mean.basis.constant
+        return np.abs(weights @ shift) < 1e-7
 
     @cached_property
     def prior_rows(self) -> Floats:
@@ -403,9 +426,17 @@ class Problem:
         )
         log_centre = float(self.response.observed[:, 0].sum() / self.dataset.count)
         most = self.family.link.most_variance
-        return Space(
-            self.process, Scales.of(self.process, points, self.residual_variance, log_centre, most)
-        )
+        scales = Scales.of(self.process, points, self.residual_variance, log_centre, most)
+        return Space(self.process, scales._replace(mean_squares=self._multipliers_squared))
+
+    @property
+    def _multipliers_squared(self) -> dict[int, float]:
+        """For the slot of each random slope, the mean square of what it multiplies."""
+        process = self.process
+        return {
+            process.names.index(f"{name}.variance"): float(np.mean(self.sites.slope(k) ** 2))
+            for k, name in enumerate(process.group_names)
+        }
 
     def label(self, values: Floats) -> pd.DataFrame:
         """Parameter vectors as rows, with the names and in the order that users see."""

@@ -1,7 +1,8 @@
 """The options that users give, as a ``Process`` that is valid for their data."""
 
 import numbers
-from collections.abc import Mapping
+from bisect import bisect
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from mbgeo.data.auxiliary import LIMITS, SAMPLE
 from mbgeo.data.dataset import Dataset
 from mbgeo.data.stacked import Stacked
 from mbgeo.data.tables import level_name
-from mbgeo.errors import ModelError, check_choice, listing, warn
+from mbgeo.errors import ModelError, check_choice, listing, suggestion, warn
 from mbgeo.families import catalogue
 from mbgeo.families.base import Family
 from mbgeo.families.boxcox import BoxCox
@@ -21,9 +22,10 @@ from mbgeo.families.gaussian import Transformed
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.coregionalization import Coregionalised, Coregionalization, as_coregionalization
 from mbgeo.kernels.families import Exponential, Microscale
-from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.locations import Covariate
 from mbgeo.kernels.parameters import NUGGET, Parameter
 from mbgeo.kernels.process import Process
+from mbgeo.means.mean import Mean
 from mbgeo.refusals import refuse
 
 
@@ -65,10 +67,11 @@ def family_of(
     return Transformed(boxcox=transform.exponent)
 
 
-def specify(dataset: Dataset, kernel: Any, nugget: Any, family: Family, groups: Any) -> Process:
+def specify(dataset: Dataset, kernel: Any, nugget: Any, family: Family) -> Process:
+    """The field, the nugget and the family."""
     if isinstance(dataset, Stacked):
         given = as_coregionalization(kernel)
-        shared = dataset.coordinates.admit(given.kernel)  # type: ignore[arg-type]
+        shared = _admitted(dataset, given.kernel)
         nugget = _default_nugget(dataset, shared) if nugget is None else nugget
         names, paired = dataset.stratum_names, dataset.paired()
         return Coregionalised.of(given, shared, nugget, names, paired, family)
@@ -76,17 +79,62 @@ def specify(dataset: Dataset, kernel: Any, nugget: Any, family: Family, groups: 
     for one, its_nugget in zip(
         by_stratum(dataset, "kernel", kernel), by_stratum(dataset, "nugget", nugget), strict=True
     ):
-        kernels.append(dataset.coordinates.admit(Exponential() if one is None else one))
+        kernels.append(_admitted(dataset, Exponential() if one is None else one))
         its_nugget = _default_nugget(dataset, kernels[-1]) if its_nugget is None else its_nugget
         nuggets.append(NUGGET.check("nugget", its_nugget))
     return Process(
         kernels=tuple(kernels),
-        groups=tuple(NUGGET.check("The variance of a group", each) for each in groups),
-        group_names=tuple(str(group.column) for group in dataset.auxiliary.groups),
         nuggets=tuple(nuggets),
         family=family,
         site_effect=not family.is_gaussian,
         strata=dataset.stratum_names,
+    )
+
+
+def covariates_of(kernel: Any) -> list[Covariate]:
+    """The columns that a model's ``kernel`` option reads, whatever its form."""
+    each = kernel.values() if isinstance(kernel, Mapping) else [getattr(kernel, "kernel", kernel)]
+    found = (c for one in each if isinstance(one, Kernel) for c in one.covariates())
+    return list(dict.fromkeys(found))
+
+
+def _admitted(dataset: Dataset, kernel: Any) -> Kernel:
+    kernel = dataset.coordinates.admit(kernel)
+    if unread := [one.column for one in kernel.covariates() if one.key not in dataset.rows.extras]:
+        raise ModelError(f"This kernel reads {listing(unread)}: give it to a Model as kernel=.")
+    return kernel
+
+
+def with_effects(
+    process: Process,
+    dataset: Dataset,
+    mean: Mean,
+    groups: Sequence[Parameter],
+    variances: Mapping[str, Parameter],
+) -> Process:
+    """With the variances of random effects and smooths. ``groups`` has the leading ones."""
+    groupings = dataset.auxiliary.groups
+    names = [str(grouping.name) for grouping in groupings]
+    if not (names or mean.is_smooth.any() or variances):
+        return process
+    if not isinstance(variances, Mapping):
+        raise ModelError("variances must be a dict by the name of a smooth or a random effect.")
+    known = {name.replace(" ", ""): name for name in (*names, *mean.smooths)}
+    settings = dict(zip(names, groups, strict=False))
+    for given, setting in variances.items():
+        if (name := known.get(str(given).replace(" ", "").removesuffix(".variance"))) is None:
+            advice = suggestion(given, known.values()) if known else "It has none."
+            raise ModelError(f"The model has no smooth or random effect {given!r}. {advice}")
+        settings[name] = setting
+    checked = {n: NUGGET.check(f"The variance of {n}", settings.get(n)) for n in known.values()}
+    starts = [part.columns.start for part in dataset.parts_of_trend]
+    smooths = {name: bisect(starts, own[0]) - 1 for name, own in mean.smooths.items()}
+    return process.changed(
+        groups=tuple(checked[name] for name in names),
+        group_names=tuple(names),
+        are_slopes=tuple(grouping.slope is not None for grouping in groupings),
+        smooths=tuple(checked[name] for name in smooths),
+        smooth_names=tuple(smooths.items()),
     )
 
 
@@ -152,4 +200,4 @@ def repeated_sites(dataset: Dataset, among: Flags) -> Flags:
 
 
 def _site_keys(dataset: Dataset) -> Floats:
-    return Locations.of(dataset.points, dataset.rows.stratum).keys()
+    return dataset.locations().keys()

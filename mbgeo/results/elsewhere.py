@@ -17,7 +17,9 @@ _OWNERS = {
     ),
     "the results of a Model or MultiModel": (
         *("coefficients", "confint", "practical_range", "semivariance", "check_approximation"),
-        *("group_effects", "impute", "sills"),
+        *("group_effects", "impute", "sills", "coefficient_table", "anova", "contrast"),
+        *("marginal_means", "effect", "fitted_values", "residuals", "influence", "diagnose"),
+        "variance_shares",
     ),
 }
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from mbgeo.analysis import accuracy, bootstrap, estimates, profiles, summaries
+from mbgeo.analysis import accuracy, bootstrap, estimates, hypotheses, profiles, summaries
+from mbgeo.analysis.hypotheses import Coefficients
 from mbgeo.arrays import Seed
 from mbgeo.errors import ModelError, check_between, check_choice, listing
 from mbgeo.outputs.importance import Importance
@@ -58,12 +59,18 @@ class Fit(Result):
         return np.nan
 
     def bootstrap(
-        self, replicates: int = 200, *, seed: Seed = None, client: Any = None
+        self,
+        replicates: int = 200,
+        *,
+        coefficients: Coefficients = False,
+        seed: Seed = None,
+        client: Any = None,
     ) -> pd.DataFrame:
         """Run a parametric bootstrap: simulate data sets from the fit, and fit each of them.
 
         Args:
             replicates: The number of simulated data sets.
+            coefficients: The names of coefficients to add columns for, or ``True`` for all.
             seed: An integer or a NumPy generator, to make the random draws repeatable.
             client: A ``dask.distributed`` client, to share the work among its workers. The result
                 is the same with or without one.
@@ -78,12 +85,14 @@ class Fit(Result):
             >>> fit.bootstrap(4, seed=1).shape
             (4, 3)
         """
-        return bootstrap.bootstrap(self.record, replicates, seed, client)
+        names = hypotheses.coefficient_names(self.record.problem, coefficients)
+        return bootstrap.bootstrap(self.record, replicates, seed, client, names)
 
     def confint(
         self,
         level: float = 0.95,
         *,
+        coefficients: Coefficients = False,
         method: str | None = None,
         replicates: int | None = None,
         seed: Seed = 0,
@@ -95,6 +104,8 @@ class Fit(Result):
 
         Args:
             level: The confidence level.
+            coefficients: The names of coefficients to add rows for, or ``True`` for all. Unless
+                ``method`` is given, their intervals are those of ``coefficient_table``.
             method: ``"profile"`` for profile-likelihood intervals, the default for a likelihood
                 fit, or ``"bootstrap"`` for the percentiles of a parametric bootstrap, which is the
                 only choice for a variogram fit.
@@ -113,13 +124,19 @@ class Fit(Result):
         """
         check_between("level", level, upper=1)
         methods = ("profile",) * isinstance(self, LikelihoodFit) + ("bootstrap",)
-        check_choice("method", method := method or methods[0], methods)
-        if method == "bootstrap":
-            return bootstrap.intervals(self.record, level, replicates, seed, client)
+        check_choice("method", method or methods[0], methods)
+        names = hypotheses.coefficient_names(self.record.problem, coefficients)
+        alike = names if method else []
         options = {"replicates": replicates, "client": client}
-        if given := [name for name, value in options.items() if value is not None]:
+        if (method or methods[0]) == "bootstrap":
+            found = bootstrap.intervals(self.record, level, replicates, seed, client, alike)
+        elif given := [name for name, value in options.items() if value is not None]:
             raise ModelError(f"Only method='bootstrap' takes {listing(given)}.")
-        return profiles.intervals(self.record, level)
+        else:
+            found = profiles.intervals(self.record, level, alike)
+        return (
+            found if method else hypotheses.with_intervals(found, self._combinations, names, level)
+        )
 
 
 class LikelihoodFit(Fit):
@@ -154,7 +171,8 @@ class LikelihoodFit(Fit):
         """Compute the profile log-likelihood of one parameter, or jointly of two.
 
         Args:
-            name: The name of a parameter as in ``params``, or a list of two names.
+            name: The name of a parameter or a coefficient, or a list of two names. With a
+                coefficient, the profile is of the full likelihood, since REML has none.
             other: The name of a second parameter.
             values: The values at which to evaluate the profile, as one array for each parameter. By
                 default they span each parameter's 99.5% confidence interval.
@@ -208,4 +226,4 @@ class LikelihoodFit(Fit):
     @cached_property
     def _summary(self) -> Report:
         """Cached, since a notebook asks for it twice and it can take longer than the fit."""
-        return summaries.of_likelihood_fit(self.record)
+        return summaries.of_likelihood_fit(self._combinations)

@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from mbgeo.analysis import posteriors, sensitivity, summaries, variograms
+from mbgeo.analysis import hypotheses, posteriors, sensitivity, summaries, variograms
 from mbgeo.analysis.bootstrap import central_intervals
+from mbgeo.analysis.hypotheses import Coefficients
 from mbgeo.arrays import Seed
 from mbgeo.errors import ModelError, check_between
 from mbgeo.fitting import sampling
@@ -90,11 +91,12 @@ class Posterior(Result):
         """
         return self.record.problem.label(self.record.samples).rename_axis("draw")
 
-    def confint(self, level: float = 0.95) -> pd.DataFrame:
+    def confint(self, level: float = 0.95, *, coefficients: Coefficients = False) -> pd.DataFrame:
         """Compute equal-tailed credible intervals for the sampled parameters.
 
         Args:
             level: The posterior probability of each interval.
+            coefficients: The names of coefficients to add rows for, or ``True`` for all.
 
         Returns:
             A DataFrame with a row per parameter, and the columns ``lower`` and ``upper``.
@@ -108,7 +110,9 @@ class Posterior(Result):
         """
         check_between("level", level, upper=1)
         names = [slot.name for slot in self.record.problem.process.free_slots]
-        return central_intervals(self.to_frame()[names], level)
+        found = central_intervals(self.to_frame()[names], level)
+        added = hypotheses.coefficient_names(self.record.problem, coefficients)
+        return hypotheses.with_intervals(found, self._combinations, added, level)
 
     def summary(self) -> Report:
         """Summarise the posterior: moments, 95% intervals, convergence diagnostics and priors.

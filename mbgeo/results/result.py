@@ -29,23 +29,21 @@ from mbgeo.fitting.state import state_of
 from mbgeo.outputs.accuracy import Accuracy
 from mbgeo.outputs.by_variable import MultiPrediction, MultiSimulation, MultiValidation
 from mbgeo.outputs.prediction import Prediction
-from mbgeo.outputs.report import Reported
 from mbgeo.outputs.simulation import Simulation
 from mbgeo.outputs.validation import Validation
 from mbgeo.problems.size import require_few_enough_sites
 from mbgeo.refusals import refusing
 from mbgeo.results import elsewhere, saving
+from mbgeo.results.trend import Regression
 from mbgeo.storage.container import PathLike
 from mbgeo.validation.folds import Folds
 
 
-class Result(Reported):
+class Result(Regression):
     """The methods and properties that every ``Fit`` and ``Posterior`` has.
 
-    The results of a ``MultiModel`` answer by variable, as in ``fit.predict(new)["lead"]``.
-
-    Attributes:
-        record: The data, model and estimates. Its contents may change between releases.
+    The results of a ``MultiModel`` answer by variable, as in ``fit.predict(new)["lead"]``. The
+    methods of ``Regression`` test the trend and check the residuals.
     """
 
     def __init__(self, record: Fitted) -> None:
@@ -112,13 +110,14 @@ class Result(Reported):
         return several.sills(self.record)
 
     def group_effects(self, name: Hashable | None = None) -> pd.DataFrame:
-        """Predict the random intercept of each level, for a model with ``groups``.
+        """Predict the random effect of each level, for a model with ``groups`` or ``(1 | lab)``.
 
         Args:
-            name: The grouping column. It may be left out if the model has only one.
+            name: The grouping, as in ``"lab"``, ``"plot:core"``, or ``"dist|year"`` for slopes. It
+                may be left out if the model has only one.
 
         Returns:
-            A DataFrame with the ``mean`` and ``std`` of each level's intercept. With a transform or
+            A DataFrame with the ``mean`` and ``std`` of each level's effect. With a transform or
             a family, they are on the transformed scale or that of the link.
 
         Example:
@@ -218,9 +217,9 @@ class Result(Reported):
             new: A table or xarray grid with the coordinates and covariates to predict at. For a
                 polygon, its average is predicted.
             target: ``"observation"`` for a new measurement, ``"signal"`` for the trend plus the
-                field, or ``"field"`` for the field alone, which needs no covariates. With a family,
-                an observation includes the random effects of its site and its groups. With several
-                variables, at a site where only the others were measured, it is the missing
+                field, ``"trend"``, or ``"field"``, which needs no covariates. An observation
+                includes the random effects of its groups, and with a family that of its site. With
+                several variables, at a site where only the others were measured, it is the missing
                 measurement of that same sample.
             scale: With a family, ``"response"`` for the prevalence, rate or mean, ``"link"`` for
                 its logit or log, or ``"data"`` for a new count or measurement. Each includes any
@@ -279,8 +278,8 @@ class Result(Reported):
             draws: The number of realisations.
             seed: An integer or a NumPy generator, to make the random draws repeatable.
             target: ``"observation"`` for new measurements, ``"signal"`` for the trend plus the
-                field, or ``"field"`` for the field alone. Use ``"signal"`` for averages, areas and
-                maxima of the true surface.
+                field, ``"trend"`` or ``"field"``. Use ``"signal"`` for averages, areas and maxima
+                of the true surface.
             scale: With a family, ``"response"`` for the prevalence, rate or mean, ``"link"`` for
                 its logit or log, or ``"data"`` for new counts or measurements.
             variables: Which of a ``MultiModel``'s variables to simulate; by default all.

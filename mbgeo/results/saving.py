@@ -11,7 +11,7 @@ import pandas as pd
 
 from mbgeo.data import splines, tables
 from mbgeo.data.dataset import Dataset
-from mbgeo.data.formula import Variable, sides
+from mbgeo.data.formula import sides
 from mbgeo.data.stacked import Stacked
 from mbgeo.errors import ModelError, quietly
 from mbgeo.problems.problem import Problem
@@ -50,10 +50,12 @@ def of_dataset(dataset: Dataset) -> dict[str, Any]:
     """What to save of a data set: its formula, columns, coordinates, rasters and constants."""
     formula, coordinates = dataset.formula, dataset.coordinates
     table = codec.as_table(dataset.source, dataset.rows.index)
-    for variable in (*formula.variables, dataset.strata, *dataset.auxiliary.groups):
+    for variable in (*formula.variables, dataset.strata):
         if variable and variable.is_factor:
-            _require_same_levels(variable, table[variable.column][dataset.rows.kept])
-    words = set(re.findall(r"\w+", formula.left + " " + formula.right))
+            _require_same_levels(table[variable.column][dataset.rows.kept])
+    for name in dataset.auxiliary.factors:
+        _require_same_levels(table[name][dataset.rows.kept])
+    words = set(re.findall(r"\w+", " ".join([formula.left, formula.right, *formula.slopes])))
     used = {name: value for name, value in formula.context.items() if name in words}
     context = _users_entries(used)
     if forbidden := allowlist.first_forbidden(formula.text, table, context):
@@ -89,14 +91,14 @@ def _users_entries(context: dict[str, Any]) -> dict[str, Any]:
     return {n: value for n, value in context.items() if n not in added or value is not added[n]}
 
 
-def _require_same_levels(variable: Variable, values: pd.Series) -> None:
+def _require_same_levels(values: pd.Series) -> None:
     """Refuse a factor that would not come back with the same levels in the same order."""
     before = values.drop_duplicates()
     after = codec.as_column(codec.reread(before.array))
     is_no_factor = tables.is_label(before) and not tables.is_label(after)
     if is_no_factor or _level_names(before) != _level_names(after):
         raise ModelError(
-            f"The levels of {variable.column!r} cannot be saved as they are. Convert that column "
+            f"The levels of {values.name!r} cannot be saved as they are. Convert that column "
             "to text or numbers, and fit again."
         )
 
@@ -131,7 +133,7 @@ def of_problem(problem: Problem) -> dict[str, Any]:
     auxiliary = dataset.auxiliary
     options |= {
         "strata": dataset.strata and dataset.strata.column,
-        "groups": {group.column: v for group, v in zip(auxiliary.groups, variances, strict=True)},
+        "groups": {group.name: v for group, v in zip(auxiliary.groups, variances, strict=False)},
         "trials": auxiliary.trials,
         "censored": auxiliary.censored,
     }

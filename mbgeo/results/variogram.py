@@ -274,7 +274,7 @@ class VariogramFit(Fit):
             >>> variogram.fit().summary().title
             'Variogram fit'
         """
-        return summaries.of_variogram_fit(self.record, self.weights)
+        return summaries.of_variogram_fit(self._combinations, self.weights)
 
 
 def _with_fixed_values(fit: VariogramFit, values: dict[str, float]) -> VariogramFit:

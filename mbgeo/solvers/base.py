@@ -127,21 +127,28 @@ class Solver:
         """``log|K|``, and rows W with ``W'W = Z'K⁻¹Z`` for the columns Z, such as ``L⁻¹Z``."""
         raise NotImplementedError
 
+    def decorrelate(self, values: Floats, columns: Floats) -> Floats:
+        """Values at the sites, made uncorrelated with variance 1: a row for each real row."""
+        raise NotImplementedError
+
     def colour(self, values: Floats, normals: Floats) -> Floats:
         """``L normals``: draws of the field and its noise at the sites."""
         raise NotImplementedError
 
     def linearise(
-        self, values: Array, columns: Array, rank: int, free: tuple[int, ...]
+        self, values: Array, columns: Array, rank: int, free: tuple[int, ...], ridge: Array = None
     ) -> Linearisation:
-        """Differentiate in ``values[free]``. The response follows ``rank`` trend columns."""
+        """Differentiate in ``values[free]``. The response follows ``rank`` trend columns.
+
+        The information is about the residuals of a fit that adds any ``ridge`` to the Gram matrix.
+        """
         raise NotImplementedError
 
     def linearise_each(
-        self, points: Iterable[tuple[Floats, Floats]], rank: int, free: tuple[int, ...]
+        self, points: Iterable[tuple[Floats, Floats, Array]], rank: int, free: tuple[int, ...]
     ) -> list[Linearisation]:
-        """``linearise`` for each pair of values and columns."""
-        return [self.linearise(values, columns, rank, free) for values, columns in points]
+        """``linearise`` for each set of values, columns and ridge."""
+        return [self.linearise(at, columns, rank, free, ridge) for at, columns, ridge in points]
 
     def inverse_root(self, values: Floats) -> Any:
         """A dense or sparse R with ``R'R = K⁻¹``, and a column for each real row."""
@@ -175,6 +182,10 @@ class Solver:
             return function(self.process([*values[:index], value, *values[index + 1 :]]))
 
         return jax.jvp(varied, (values[index],), (jnp.ones(()),))[1]
+
+
+def with_ridge(gram: Array, ridge: Array) -> Array:
+    return gram if ridge is None else gram + ridge
 
 
 def column_products(root: Any, first: Any = np.s_[:], second: Any = np.s_[:]) -> Floats:

@@ -24,6 +24,7 @@ from mbgeo.solvers.base import (
     Moments,
     Solver,
     column_products,
+    with_ridge,
 )
 from mbgeo.solvers.regression import residual_weights
 
@@ -119,6 +120,12 @@ class Dense(Solver):
         variance = jnp.where(self._real, process.variance(self.sites), 0) + self._diagonal(process)
         return _logdet(pivots, pivots**2 / variance), whitened
 
+    def decorrelate(self, values: Floats, columns: Floats) -> Floats:
+        """By the symmetric root, so that the order of the rows does not matter."""
+        real = np.s_[: self.count]
+        sizes, axes = np.linalg.eigh(np.asarray(self.matrix(values))[real, real])
+        return (axes / np.sqrt(sizes)) @ (axes.T @ columns[real])
+
     def colour(self, values: Floats, normals: Floats) -> Floats:
         return np.asarray(self._colour(values, pad(normals, self.size, 0)))[: self.count]
 
@@ -128,19 +135,22 @@ class Dense(Solver):
         return linalg.cholesky(self.matrix(values)) @ normals
 
     def linearise(
-        self, values: Array, columns: Array, rank: int, free: tuple[int, ...]
+        self, values: Array, columns: Array, rank: int, free: tuple[int, ...], ridge: Array = None
     ) -> Linearisation:
-        return self._contract(self._derivatives(values, free), columns, rank)
+        return self._contract(self._derivatives(values, free), columns, ridge, rank)
 
     def linearise_each(
-        self, points: Iterable[tuple[Floats, Floats]], rank: int, free: tuple[int, ...]
+        self, points: Iterable[tuple[Floats, Floats, Array]], rank: int, free: tuple[int, ...]
     ) -> list[Linearisation]:
         """XLA fills the next matrices while LAPACK works on these."""
-        calls = ((self._derivatives(values, free), columns) for values, columns in points)
+        calls = ((self._derivatives(values, free), *rest) for values, *rest in points)
         filled = collect(calls, ahead=self.calls_ahead) if self.use_lapack else calls
-        return [self._contract(derivatives, columns, rank) for derivatives, columns in filled]
+        return [
+            self._contract(derivatives, columns, ridge, rank)
+            for derivatives, columns, ridge in filled
+        ]
 
-    def _contract(self, derivatives: Any, columns: Array, rank: int) -> Linearisation:
+    def _contract(self, derivatives: Any, columns: Array, ridge: Array, rank: int) -> Linearisation:
         """The moments and their derivatives. Autodiff gives ∂K, and the rest is in closed form.
 
         For columns Z, ``∂log|K| = tr(K⁻¹ ∂K)`` and ``∂(Z'K⁻¹Z) = -(K⁻¹Z)' ∂K K⁻¹Z``.
@@ -160,7 +170,7 @@ class Dense(Solver):
         logdet = _logdet(pivots, 1 / xp.maximum(precision * matrix.diagonal(), 1))
 
         # Average information, ½ (∂K α)' P (∂K α), where P is K⁻¹ with the trend projected out.
-        regular_gram = xp.where(xp.isnan(logdet), np.eye(len(gram)), gram)
+        regular_gram = xp.where(xp.isnan(logdet), np.eye(len(gram)), with_ridge(gram, ridge))
         weights = residual_weights(regular_gram, rank)
         working = products @ weights  # the working variates ∂K α, with α = K⁻¹r
         half = working @ triangle @ working.T

@@ -24,7 +24,7 @@ from mbgeo.arrays import Array, Floats, chunks, namespace, pad
 from mbgeo.kernels.process import Process
 from mbgeo.parallel import collect, in_turn
 from mbgeo.solvers import batched, linalg
-from mbgeo.solvers.base import Interpolator, Inverse, Linearisation, Moments, Precision
+from mbgeo.solvers.base import Interpolator, Inverse, Linearisation, Moments, Precision, with_ridge
 from mbgeo.solvers.low_rank import Effects, LowRank
 from mbgeo.solvers.regression import residual_weights
 from mbgeo.solvers.vecchia import BlockVecchia, Factor
@@ -97,11 +97,11 @@ class FullScale(BlockVecchia):
         return logdet, jnp.linalg.cholesky(gram + jnp.diag(rounding)).T
 
     def linearise(
-        self, values: Array, columns: Array, rank: int, free: tuple[int, ...]
+        self, values: Array, columns: Array, rank: int, free: tuple[int, ...], ridge: Array = None
     ) -> Linearisation:
         if not self.low_rank.width:
-            return super().linearise(values, columns, rank, free)
-        return self._linearise(values, columns, self.beside(values, columns), rank, free)
+            return super().linearise(values, columns, rank, free, ridge)
+        return self._linearise(values, columns, self.beside(values, columns), ridge, rank, free)
 
     @in_turn
     @partial(jax.jit, static_argnames=("rank", "free"))
@@ -110,6 +110,7 @@ class FullScale(BlockVecchia):
         values: Array,
         columns: Array,
         beside: tuple[LowRank, Moments],
+        ridge: Array,
         rank: int,
         free: tuple[int, ...],
     ) -> Linearisation:
@@ -121,7 +122,7 @@ class FullScale(BlockVecchia):
         (low_rank, under_residual), process, count = beside, self.process(values), columns.shape[1]
         moments, effects, covariance = _integrated(under_residual, low_rank.width)
         regular = jnp.where(jnp.isnan(moments.logdet), np.eye(count), moments.gram)
-        weights = residual_weights(regular, rank)
+        weights = residual_weights(with_ridge(self._weighted(regular), ridge), rank)
         tangents = {i: self.partial(self.low_rank.at, values, i).whitener for i in free}
 
         def batch(blocks: Array) -> Any:
@@ -193,12 +194,25 @@ class FullScale(BlockVecchia):
         """With ``T = L⁻¹U`` and ``CC' = I + T'T``, a root of K is ``L (I + T (C + I)⁻¹ T')``."""
         if not self.low_rank.width:
             return super().colour(values, normals)
-        root = self.inverse_root(values)[np.argsort(self.order[: self.count])]
-        whitened = np.nan_to_num(root @ self._all_loadings(values))
-        identity = np.eye(self.low_rank.width)
-        factor = np.linalg.cholesky(identity + whitened.T @ whitened)
-        shares = np.linalg.solve(factor + identity, whitened.T @ normals)
+        whitened, middle = self._low_rank_root(values)
+        shares = np.linalg.solve(middle, whitened.T @ normals)
         return super().colour(values, normals + whitened @ shares)
+
+    def decorrelate(self, values: Floats, columns: Floats) -> Floats:
+        """The inverse of ``colour``."""
+        found = super().decorrelate(values, columns)
+        if not self.low_rank.width:
+            return found
+        whitened, middle = self._low_rank_root(values)
+        return found - whitened @ np.linalg.solve(
+            middle + whitened.T @ whitened, whitened.T @ found
+        )
+
+    def _low_rank_root(self, values: Floats) -> tuple[Floats, Floats]:
+        """T and ``C + I``."""
+        whitened = np.nan_to_num(super().decorrelate(values, self._all_loadings(values)))
+        identity = np.eye(self.low_rank.width)
+        return whitened, np.linalg.cholesky(identity + whitened.T @ whitened) + identity
 
     def inverse(self, values: Floats) -> Precision:
         root = self.inverse_root(values)

@@ -1,8 +1,9 @@
 """The part of the covariance that a few columns carry: ``UU'``, for ``U = Cov(y, u)``.
 
-The effects u are independent standard normals. The first are random intercepts, each divided by its
-standard deviation. The others are the field at some *knots*, decorrelated in the knots' order. So
-the leading columns are those of the leading knots, and ``K - UU'`` is a covariance given u.
+The effects u are independent standard normals. The first are random intercepts and slopes, each
+divided by its standard deviation. The others are the field at some *knots*, decorrelated in the
+knots' order. So the leading columns are those of the leading knots, and ``K - UU'`` is a
+covariance given u.
 """
 
 from dataclasses import dataclass, field
@@ -63,6 +64,7 @@ class LowRank:
         for grouping, levels in self.intercepts:
             labels = jnp.full(shape, -1) if locations.groups is None else locations.groups[grouping]
             deviation = jnp.sqrt(process.groups[grouping] + _TINY)
+            deviation = jnp.asarray(deviation * locations.slope(grouping))[..., None]
             parts.append(jnp.where(labels[..., None] == jnp.arange(levels), deviation, 0.0))
         if self.knots is not None:
             cross = process.covariance(self.knots, locations.as_rows().over(support))

@@ -23,7 +23,15 @@ from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.process import Process
 from mbgeo.parallel import collect, in_turn
 from mbgeo.solvers import batched, linalg
-from mbgeo.solvers.base import SINGULAR, Interpolator, Inverse, Linearisation, Moments, Solver
+from mbgeo.solvers.base import (
+    SINGULAR,
+    Interpolator,
+    Inverse,
+    Linearisation,
+    Moments,
+    Solver,
+    with_ridge,
+)
 from mbgeo.solvers.cells import Cells
 from mbgeo.solvers.low_rank import Effects, LowRank
 from mbgeo.solvers.multiscale import MultiscaleInterpolator
@@ -224,7 +232,7 @@ class BlockVecchia(Solver):
     @in_turn
     @partial(jax.jit, static_argnames=("rank", "free"))
     def linearise(
-        self, values: Array, columns: Array, rank: int, free: tuple[int, ...]
+        self, values: Array, columns: Array, rank: int, free: tuple[int, ...], ridge: Array = None
     ) -> Linearisation:
         def batch(blocks: Array) -> Sums:
             factor = self._factorise(self.process(values), blocks, self.low_rank)
@@ -236,7 +244,8 @@ class BlockVecchia(Solver):
             return self._sums(factor, gathered, columns.shape[1], changes)[0]
 
         sums = self._sum_over_batches(batch)
-        information = self._information(sums, residual_weights(sums.moments.gram, rank))
+        weights = residual_weights(with_ridge(sums.moments.gram, ridge), rank)
+        information = self._information(sums, weights)
         return Linearisation(sums.moments, sums.derivatives, information)
 
     def _change(self, values: Array, index: int, factor: Factor, rows: Array) -> Array:
@@ -323,6 +332,12 @@ class BlockVecchia(Solver):
         if not np.isfinite(root.data).all():
             return np.full_like(normals, np.nan)
         return spsolve_triangular(root, normals[order], overwrite_A=True)[np.argsort(order)]
+
+    def decorrelate(self, values: Floats, columns: Floats) -> Floats:
+        """Each row's error given the rows before it, which run from coarse to fine."""
+        return (self.inverse_root(values) @ columns[: self.count])[
+            np.argsort(self.order[: self.count])
+        ]
 
     def inverse_root(self, values: Floats) -> Any:
         root = self._ordered_root(values)

@@ -14,7 +14,7 @@ from mbgeo.errors import MbgeoError
 _FUNCTIONS = {
     *("log", "log2", "log10", "log1p", "exp", "exp2", "exp10", "sqrt", "abs", "sin", "cos"),
     *("C", "I", "factor", "offset", "center", "scale", "standardize"),
-    *("poly", "bs", "cr", "cc", "cs"),
+    *("poly", "bs", "cr", "cc", "cs", "s"),
     *("Treatment", "Sum", "Helmert", "Diff", "Poly"),
 }
 _MEMBERS = {
@@ -33,9 +33,9 @@ def first_forbidden(text: str, table: pd.DataFrame, context: Mapping[str, Any]) 
     """What a formula holds that is not allowed, if anything. Nothing is evaluated to find out."""
     try:
         formula = Formula.parse(text, table, context)
-        if "`" in formula.left + formula.right or "\\" in formula.left + formula.right:
+        if {"`", "\\"} & set("".join([formula.left, formula.right, *formula.slopes])):
             return "a stray backtick or backslash"
-        codes = formula.left, *factors(formula.right)
+        codes = formula.left, *factors(formula.right), *formula.slopes
         trees = [ast.parse(code.strip(), mode="eval") for code in codes]
     except (MbgeoError, SyntaxError, FormulaicError) as error:
         return f"what cannot be parsed ({error})"

@@ -10,7 +10,7 @@ import numpy as np
 
 from mbgeo.errors import FileError
 
-FORMAT = 3
+FORMAT = 4
 Arrays: TypeAlias = dict[str, np.ndarray]
 PathLike: TypeAlias = str | os.PathLike[str]
 

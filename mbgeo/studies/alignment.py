@@ -87,19 +87,25 @@ def same_restricted_data(first: Problem, second: Problem) -> bool:
     """Whether two REML values are densities of the same contrasts, with the same constant."""
     same_volume = np.isclose(first.response.log_volume, second.response.log_volume, atol=1e-8)
     same_scale = first.family.exponent == second.family.exponent
+    pairs = (first, second), (second, first)
     return bool(
-        same_volume and same_scale and trend_within(first, second) and trend_within(second, first)
+        same_volume and same_scale and all(trend_within(*p, fixed_only=True) for p in pairs)
     )
 
 
-def trend_within(smaller: Problem, larger: Problem) -> bool:
+def trend_within(smaller: Problem, larger: Problem, *, fixed_only: bool = False) -> bool:
     """Whether the larger trend can give every mean that the smaller one can."""
     (inner, inner_offset), (outer, outer_offset) = (
         [part[_site_order(p.dataset)] for part in p.mean.encode(p.dataset.rows.design)]
         for p in (smaller, larger)
     )
+    if fixed_only:
+        inner, outer = (
+            inner[:, : smaller.response.fixed_rank],
+            outer[:, : larger.response.fixed_rank],
+        )
     wanted = np.column_stack([inner, inner_offset - outer_offset])
-    missed = wanted - outer @ (outer.T @ wanted)
+    missed = wanted - outer @ np.linalg.lstsq(outer, wanted)[0]
     return bool((np.linalg.norm(missed, axis=0) <= 1e-6 * np.linalg.norm(wanted, axis=0)).all())
 
 

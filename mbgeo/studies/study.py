@@ -1,6 +1,7 @@
 """Simulation studies: how estimators fare on data from a known model."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ from mbgeo.errors import ModelError, check_between, check_count, quietly
 from mbgeo.families.base import Family
 from mbgeo.kernels.base import Kernel
 from mbgeo.parallel import on_cluster
-from mbgeo.problems.specification import family_of
+from mbgeo.problems.specification import covariates_of, family_of
 from mbgeo.studies.outcome import Study
-from mbgeo.studies.trial import Estimator, Record, Trial
+from mbgeo.studies.trial import Estimator, Records, Trial
 from mbgeo.studies.world import World
 
 
@@ -94,6 +95,7 @@ def study(
     observed = family_of(family, dispersion, None, trials)
     if estimators is None:
         estimators = ("variogram", "ml", "reml") if observed.is_gaussian else ("ml",)
+    named = _named(estimators)
     world = World(
         truth,
         nugget,
@@ -107,8 +109,8 @@ def study(
         entropy,
         observed,
         trials,
+        covariates_of({None: truth} | {name: one.kernel for name, one in named.items()}),
     )
-    named = _named(estimators)
     with quietly():
         rivals = {name: Trial(world, one, level, intervals) for name, one in named.items()}
     # Fits alone gain from large batches. Slower work goes in small ones, which share out better.
@@ -117,24 +119,21 @@ def study(
     size = min(250 if is_quick else 20, max(50_000 // world.problem.dataset.count, 1))
     batches = [numbers[rows] for rows in chunks(len(numbers), size)]
     parts = on_cluster(_run, (world, rivals), batches, client, "Study")
-    estimates = [row for part in parts for row in part[0]]
-    runs = [row for part in parts for row in part[1]]
-    return Study.of(estimates, runs, level)
+    estimates, trends, runs = (list(chain(*tables)) for tables in zip(*parts, strict=True))
+    return Study.of(estimates, runs, level, trends, world.table)
 
 
-def _run(
-    shared: tuple[World, dict[str, Trial]], numbers: list[int]
-) -> tuple[list[Record], list[Record]]:
-    """Simulate a batch of replicates and fit them, for rows of ``estimates`` and of ``runs``."""
+def _run(shared: tuple[World, dict[str, Trial]], numbers: list[int]) -> Records:
+    """Simulate a batch of replicates and fit them."""
     world, trials = shared
-    data, estimates, runs = world.draw(numbers), [], []
+    data, tables = world.draw(numbers), Records([], [], [])
     with quietly():
         for name, trial in trials.items():
-            for number, (found, run) in zip(numbers, trial.run(numbers, data), strict=True):
+            for number, found in zip(numbers, trial.run(numbers, data), strict=True):
                 key = {"replicate": number, "estimator": name}
-                estimates += [key | row for row in found]
-                runs.append(key | run)
-    return estimates, runs
+                for table, rows in zip(tables, found, strict=True):
+                    table.extend(key | row for row in rows)
+    return tables
 
 
 def _named(estimators: Any) -> dict[str, Estimator]:

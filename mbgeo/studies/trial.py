@@ -1,14 +1,18 @@
 """One estimator at work in a simulation study."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
+import jax
 import numpy as np
 import pandas as pd
 
-from mbgeo.analysis import bootstrap, profiles, scoring
+from mbgeo.analysis import bootstrap, estimates, hypotheses, profiles, scoring
+from mbgeo.analysis.combinations import Combinations
 from mbgeo.analysis.kriging import predictive
 from mbgeo.arrays import Floats
 from mbgeo.errors import MbgeoError, check_choice
@@ -26,6 +30,14 @@ from mbgeo.studies.world import World
 from mbgeo.validation.scores import summarise
 
 Record = dict[str, Any]
+
+
+class Records(NamedTuple):
+    """Rows for the tables of a ``Study``."""
+
+    estimates: list[Record]
+    coefficients: list[Record]
+    runs: list[Record]
 
 
 class Estimator:
@@ -82,12 +94,24 @@ class Trial:
         # A data set outside the study sets the scales of the search, and checks the options.
         self.problem = self._problem_of(world.example())
         self.template: Fitted | None = None
+        self._warm_in = 0
+        self._coefficient_names = hypotheses.coefficient_names(self.problem, True)
         if estimator.method == "bayes":
             Sampling.of(seed=None, **estimator.options)
         elif self.problem.is_latent:
             methods.check(self.problem, estimator.method, estimator.options)
         else:
             self.template = methods.fit(self.problem, estimator.method, **estimator.options)
+
+    def _warm_up(self) -> None:
+        """Compile in this process, so that no replicate's time includes that."""
+        if self._warm_in == os.getpid():
+            return
+        self._warm_in = os.getpid()
+        with suppress(MbgeoError):
+            response = self.problem.dataset.rows.response
+            if self._fit_in_batch(np.c_[response, response]) is None:
+                self._fit_alone(response, self.world.rng(4), briefly=True)
 
     def _problem_of(self, response: Floats) -> Problem:
         """The model that a user of this estimator would build for one simulated response."""
@@ -99,29 +123,38 @@ class Trial:
             nugget=estimator.nugget,
         )
 
-    def run(self, numbers: Sequence[int], data: Floats) -> Iterator[tuple[list[Record], Record]]:
-        """Fit each replicate, and yield its rows of ``estimates`` and its row of ``runs``."""
+    def run(self, numbers: Sequence[int], data: Floats) -> Iterator[Records]:
+        """Fit each replicate. Those in a batch share its time as they shared its work."""
+        self._warm_up()
         began = time.perf_counter()
         found = self._fit_in_batch(data[: self.count])
-        shared = (time.perf_counter() - began) / len(numbers)
+        shared = np.full(len(numbers), (time.perf_counter() - began) / len(numbers))
+        if found is not None and found.effort is not None:
+            shared = found.effort * shared.sum()
         for k, number in enumerate(numbers):
             rng, began = self.world.rng(3, number), time.perf_counter()
             observed, held_out = np.split(data[:, k], [self.count])
             try:
                 if found is not None and self._has_clear_optimum(found, k):
-                    fitted = self._with_estimates(observed, found.values[k])
+                    fitted = self._with_estimates(observed, found, k)
                 else:
                     fitted = self._fit_alone(observed, rng)
-                seconds = shared + time.perf_counter() - began
-                estimates = self._estimates(fitted, rng)
-                ran_away = any(row["ran_away"] for row in estimates)
+                seconds = shared[k] + time.perf_counter() - began
+                rows = self._estimates(fitted, rng)
+                ran_away = any(row["ran_away"] for row in rows)
                 doubtful = (
                     bool(fitted.notes) if fitted.is_posterior else NOT_CONVERGED in fitted.notes
                 )
-                run = {"failed": False, "warned": doubtful or ran_away, "ran_away": ran_away}
-                yield estimates, run | {"seconds": seconds} | self._scores(fitted, held_out)
+                run: Record = {
+                    "failed": False,
+                    "warned": doubtful or ran_away,
+                    "ran_away": ran_away,
+                }
+                run |= {"seconds": seconds} | self._scores(fitted, held_out)
+                yield Records(rows, self._coefficients(fitted), [run])
             except MbgeoError as error:
-                yield [], {"failed": True, "warned": False, "ran_away": False, "error": str(error)}
+                run = {"failed": True, "warned": False, "ran_away": False, "error": str(error)}
+                yield Records([], [], [run | {"seconds": shared[k] + time.perf_counter() - began}])
 
     def _fit_in_batch(self, responses: Floats) -> Estimates | None:
         """Fit all the replicates in one batch, or return ``None`` if each must be fitted alone.
@@ -148,14 +181,22 @@ class Trial:
             return False
         return not self.problem.space.has_idle_range(found.values[k])
 
-    def _with_estimates(self, response: Floats, values: Floats) -> Fitted:
+    def _with_estimates(self, response: Floats, found: Estimates, k: int) -> Fitted:
         template = cast(Fitted, self.template)
-        return Fitted(template.problem.with_response(response), template.method, values)
+        problem, fit = template.problem.with_response(response), found.regression
+        if fit is not None:  # the batch was centred on the template's trend
+            fit = jax.tree.map(lambda part: part[k], fit)
+            shift = template.problem.baseline(found.values[k]) - problem.baseline(found.values[k])
+            fit = fit._replace(coefficients=fit.coefficients + shift[:, None])
+        return Fitted(problem, template.method, found.values[k], known_regression=fit)
 
-    def _fit_alone(self, response: Floats, rng: np.random.Generator) -> Fitted:
+    def _fit_alone(
+        self, response: Floats, rng: np.random.Generator, briefly: bool = False
+    ) -> Fitted:
         problem, estimator = self._problem_of(response), self.estimator
         if estimator.method == "bayes":
-            return Sampling.of(seed=rng, **estimator.options).fit(problem)
+            brief: Record = {"draws": 4, "warmup": 20} if briefly else {}
+            return Sampling.of(seed=rng, **estimator.options | brief).fit(problem)
         return methods.fit(problem, estimator.method, **estimator.options)
 
     def _intervals(self, fitted: Fitted, rng: np.random.Generator) -> pd.DataFrame:
@@ -183,6 +224,17 @@ class Trial:
                 rows[-1] |= dict(ends.loc[slot.name] + turn)
             # A sill runs away with its range.
             rows[-1]["ran_away"] = slot.term in runaway and slot.field in ("range", "variance")
+        return rows
+
+    def _coefficients(self, fitted: Fitted) -> list[Record]:
+        names, found = self._coefficient_names, estimates.coefficients(fitted)
+        rows = [
+            {"coefficient": name, "truth": self.world.coefficients[name], "estimate": found[name]}
+            for name in names
+        ]
+        if self.intervals:
+            ends = hypotheses.coefficient_table(Combinations(fitted), self.level)
+            rows = [row | dict(ends.loc[row["coefficient"], ["lower", "upper"]]) for row in rows]
         return rows
 
     def _scores(self, fitted: Fitted, held_out: Floats) -> dict[Any, float]:

@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 
 from mbgeo.arrays import Floats, numbered
-from mbgeo.data.auxiliary import TRIALS, Auxiliary
+from mbgeo.data.auxiliary import SAMPLE, TRIALS, Auxiliary
 from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
@@ -18,6 +19,7 @@ from mbgeo.errors import DataError, ModelError, check_count, suggestion
 from mbgeo.families.base import POSITIVE, Family
 from mbgeo.families.gaussian import NORMAL
 from mbgeo.kernels.base import Kernel
+from mbgeo.kernels.locations import Covariate
 from mbgeo.kernels.parameters import NUGGET, Estimate, Kind
 from mbgeo.models.field import as_sites
 from mbgeo.prediction.simulation import FieldSampler
@@ -44,6 +46,7 @@ class World:
         entropy: Any,
         family: Family = NORMAL,
         trials: Hashable | None = None,
+        read_by_kernels: Sequence[Covariate] = (),
     ) -> None:
         require_few_enough_rows(sites)
         frame, coords = as_sites(sites, coords)
@@ -54,9 +57,11 @@ class World:
             coords=coords,
             crs=crs,
             covariates=covariates,
-            auxiliary=Auxiliary.of([], trials, None),
+            auxiliary=Auxiliary.of([], trials, None, read_by_kernels),
         )
         dataset.coordinates.admit(truth).require_fixed()
+        if dataset.auxiliary.groups:
+            raise ModelError("A study's trend has no random effects. Put C(name) in it instead.")
         settings = [NUGGET.check("nugget", nugget), *jax.tree.leaves(family)]
         for name, setting in zip(["nugget", *dict(family.roles())], settings, strict=True):
             if isinstance(setting, Estimate):
@@ -69,7 +74,8 @@ class World:
                 )
         self.entropy, self.problem, self.values = entropy, problem, problem.space.typical
         self.targets = self._read_targets(targets)
-        beta = np.array([coefficients.get(name, 0.0) for name in problem.mean.names])
+        self.coefficients = {name: coefficients.get(name, 0.0) for name in problem.mean.names}
+        self._frame, beta = frame.copy(), np.array(list(self.coefficients.values()))
         self.mean = np.concatenate(
             [
                 rows.design.matrix @ beta + rows.design.offset
@@ -103,7 +109,7 @@ class World:
             return rows
         check_count("targets", targets, 0)
         rows = dataset.scattered(targets, self.rng(0))
-        return rows._replace(extras={k: v for k, v in rows.extras.items() if k == TRIALS})
+        return rows._replace(extras={k: v for k, v in rows.extras.items() if k != SAMPLE})
 
     def draw(self, numbers: Sequence[int], stream: int = 1) -> Floats:
         """Measurements at the sites and then the targets, a column for each replicate."""
@@ -117,6 +123,15 @@ class World:
         return np.column_stack(
             [family.draw(rng, mean, self.trials) for rng, mean in zip(streams, means, strict=True)]
         )
+
+    def table(self, number: int, name: Hashable) -> pd.DataFrame:
+        """The sites that were used, with one replicate's response in a further column."""
+        if name in self._frame.columns:
+            raise ModelError(f"The sites have a column {name!r} already: choose another name=.")
+        dataset = self.problem.dataset
+        table = self._frame[dataset.rows.kept].copy()
+        table[name] = self.draw([number])[: dataset.count, 0]
+        return table
 
     def example(self) -> Floats:
         """A data set that is not one of the replicates, for setting up an estimator.
