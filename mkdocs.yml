@@ -37,6 +37,7 @@ nav:
   - Guides:
       - models.md
       - likelihood.md
+      - trend.md
       - variograms.md
       - bayes.md
       - prediction.md

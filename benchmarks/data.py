@@ -26,6 +26,13 @@ def simulated(count: int, seed: int) -> pd.DataFrame:
     return table.assign(z=1 + 0.5 * table["a"] + field)
 
 
+def curved(count: int, seed: int) -> pd.DataFrame:
+    """The same with two curves in the trend."""
+    table = simulated(count, seed)
+    table["b"] = np.random.default_rng(seed + 1000).random(len(table))
+    return table.assign(z=table["z"] + np.tanh(2 * table["a"]) + np.sin(6 * table["b"]))
+
+
 def smooth_and_noisy(count: int, seed: int) -> pd.DataFrame:
     """The same with a Matérn 2.5 field, whose nugget is as large as its variance."""
     rng = np.random.default_rng(seed)

@@ -30,6 +30,10 @@ def smooth(data, targets):
     return _estimates(mg.Model("z ~ a", data, kernel=mg.Matern(smoothness=2.5)).fit("ml"))
 
 
+def smooths(data, targets):
+    return mg.Model("z ~ s(a) + s(b)", data).fit().fitted_values().to_numpy()
+
+
 def krige(data, targets):
     model = mg.Model("z ~ 1", data, kernel=mg.Exponential(**TRUTH), nugget=NUGGET, mean=1.0)
     prediction = model.fit().predict(targets)

@@ -8,6 +8,7 @@ import tempfile
 import traceback
 import warnings
 from collections import defaultdict
+from dataclasses import replace
 from itertools import combinations
 
 import geopandas as gpd
@@ -31,6 +32,8 @@ _MODELS = {
     "known noise": {"noise": "error"},
     "strata": {"strata": "half"},
     "groups": {"groups": "lab"},
+    "smooths": {},
+    "within": {},
     "family": {"family": "poisson"},
     "censoring": {"censored": "side"},
     "Vecchia": {"approximation": mg.Vecchia(10)},
@@ -82,13 +85,18 @@ def tables(chosen):
 def _model(chosen, table):
     metric = mg.Anisotropy() if "anisotropy" in chosen else None
     kernel = (mg.Linear if "unbounded kernel" in chosen else mg.Exponential)(anisotropy=metric)
+    if "within" in chosen:
+        kernel = replace(kernel, within="half")
     options = {"kernel": kernel + mg.Gaussian() if "nested kernel" in chosen else kernel}
+    trend = "s(x, k=5)" if "smooths" in chosen else "1"
     options |= {"soft": "normal"} if chosen == {"indicators", "known noise"} else {}
     for feature in chosen:
         options |= _MODELS.get(feature, {})
     if "several variables" in chosen:
-        return mg.MultiModel({"z": "z ~ 1", "w": "w ~ 1"}, table, **options)
-    return (mg.IndicatorModel if "indicators" in chosen else mg.Model)("z ~ 1", table, **options)
+        return mg.MultiModel({"z": f"z ~ {trend}", "w": "w ~ 1"}, table, **options)
+    return (mg.IndicatorModel if "indicators" in chosen else mg.Model)(
+        f"z ~ {trend}", table, **options
+    )
 
 
 def answer(chosen):

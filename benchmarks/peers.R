@@ -90,6 +90,13 @@ tasks <- list(
     )
     mean(apply(found$simulations, 1, var))
   },
+  mgcv_smooths = function(data, targets) {
+    fit <- gamm(
+      z ~ s(a, bs = "cr") + s(b, bs = "cr"), data = data, method = "REML",
+      correlation = corExp(c(0.1, 0.1), ~ x + y, nugget = TRUE)
+    )
+    c(fitted(fit$gam))
+  },
   spmodel_ml = function(data, targets) spmodel_fit(data, "exponential"),
   spmodel_ml_spherical = function(data, targets) spmodel_fit(data, "spherical"),
   spmodel_ml_anisotropic = function(data, targets) spmodel_fit(data, "exponential", anisotropy = TRUE),

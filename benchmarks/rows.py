@@ -81,6 +81,11 @@ def no_higher_error(ours, theirs, table):
     return mine <= 1.01 * other, f"RMSE {mine:.2f} against {other:.2f}"
 
 
+def same_curves(ours, theirs, table):
+    gap = np.abs(ours - theirs).max()
+    return gap < 0.01, f"fitted trends within {gap:.0e}"
+
+
 def same_probabilities(ours, theirs, table):
     gap = np.abs(ours - theirs).mean()
     return gap < 0.005, f"mean difference {gap:.0e}"
@@ -376,5 +381,13 @@ ROWS = {
         2,
         similar("semivariances"),
         4,
+    ),
+    "37": Row(
+        "Two smooths and a field, 500",
+        "smooths",
+        partial(data.curved, 500),
+        ("mgcv",),
+        2,
+        same_curves,
     ),
 }

@@ -43,6 +43,12 @@ def _counts(rng):
     return _of_term(mg.Model("n ~ a", table, family="poisson").fit(), "a")
 
 
+def _binary(rng):
+    table = _table(rng, 100, 0.2, 0.0)
+    table["n"] = 1 * (rng.logistic(table["z"] + 2 * table["b"] - 1) > 0)
+    return _of_term(mg.Model("n ~ a + b", table, family="binomial").fit(), "a")
+
+
 def _smooth(name):
     def run(rng):
         return _of_term(mg.Model(f"z ~ s({name})", _table(rng, 100, 0.2, 0.2)).fit(), f"s({name})")
@@ -69,6 +75,7 @@ CASES = {
         "range 0.2, nugget 1": _coefficient(0.2, 1.0),
         "range 0.2, nugget 0.1, by ML": _coefficient(0.2, 0.1, "ml"),
         "Poisson counts": _counts,
+        "100 binary rows": _binary,
     },
     "smooth": {"of a spatial covariate": _smooth("a"), "of a random covariate": _smooth("b")},
     "field": {

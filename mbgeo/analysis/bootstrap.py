@@ -22,7 +22,7 @@ from mbgeo.problems.problem import Problem
 def bootstrap(
     fitted: Fitted, count: int, seed: Seed, client: Any, coefficients: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Estimates from data simulated under the fit, one row each. Smooths keep their curves."""
+    """Estimates from data simulated under the fit, one row each."""
     check_count("replicates", count, 2)
     method, problem = cast(PointMethod, fitted.method), fitted.problem
     batches = list(chunks(count, int(np.clip(method.batch_rows // problem.dataset.count, 1, 64))))

@@ -62,6 +62,8 @@ class Combinations:
             elif fitted.method.name == "ML":
                 values = refine(likelihood, holding("boxcox"), values[None]).values[0]
             found = Allowance.of(likelihood, holding("boxcox", "smooth"), values)
+        if problem.family.has_trials:
+            found = found.on_scale_of(fitted.trends[0])
         return found.of_combinations(problem.mean.from_basis)
 
     def table(

@@ -66,6 +66,8 @@ def effective_degrees(fitted: Fitted) -> pd.DataFrame:
     if response.penalty:
         ridge = response.penalty.ridge(fitted.values, response.rank)
         held = fitted.regression.covariance[own, own] @ ridge[own, own]
+        is_absent = fitted.values[list(response.penalty.slots)] == 0
+        held = np.where(is_absent, np.eye(len(held)), held)
         shrinking[np.ix_(mean.is_penalised, mean.is_penalised)] -= held
     first, second = shrinking.diagonal(), (shrinking @ shrinking).diagonal()
     rows = [

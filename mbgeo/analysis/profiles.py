@@ -91,9 +91,8 @@ def _index(fitted: Fitted, name: str) -> int:
     process = fitted.problem.process
     free = [process.names[index] for index in process.free]
     if name not in free:
-        raise ModelError(
-            f"{name!r} is not an estimated parameter. {suggestion(name, free + fitted.problem.mean.names)}"
-        )
+        advice = suggestion(name, free + fitted.problem.mean.names)
+        raise ModelError(f"{name!r} is not an estimated parameter. {advice}")
     return process.names.index(name)
 
 

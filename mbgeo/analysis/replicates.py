@@ -20,13 +20,16 @@ def responses(
 ) -> Floats:
     """As ``(rows, count)``, for a parameter vector and the coefficients of the centred response.
 
-    Gaussian ones are uncensored, and on the scale of any transform.
+    Gaussian ones are uncensored, and on the scale of any transform. Smooths are drawn anew.
     """
     response, family = problem.response, problem.family.at(values)
     if not family.is_gaussian:  # the field has no noise to keep it regular
         solver = solver.for_drawing(JITTER)
     field = solver.colour(values, rng.standard_normal((count, problem.size)).T)
-    mean = (response.design @ trend + response.offset)[: problem.dataset.count, None]
+    mean = (
+        response.design @ response.with_new_smooths(trend, values, count, rng)
+        + response.offset[:, None]
+    )[: problem.dataset.count]
     if family.is_gaussian:
         return field + mean
     means = family.inverse_link(field[problem.unit] + mean)

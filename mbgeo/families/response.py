@@ -72,6 +72,14 @@ class Response:
         total = self.observed.sum(axis=0)
         return (exponent - 1) * total - scale_free * exponent * self.fixed_rank * total / self.count
 
+    def with_new_smooths(
+        self, coefficients: Floats, values: Floats, count: int, rng: np.random.Generator
+    ) -> Floats:
+        """So many columns of coefficients, with the penalised ones drawn from their prior."""
+        deviations = np.sqrt(values[list(self.penalty.slots), None])
+        drawn = deviations * rng.standard_normal((len(deviations), count))
+        return np.vstack([np.tile(coefficients[: self.fixed_rank, None], count), drawn])
+
     def replicate(self, index: int) -> "Response":
         if self.observed.shape[1] == 1:
             return self

@@ -37,13 +37,15 @@ class MaximumLikelihood:
             if problem.size <= _CHECKED_AT_ONCE:
                 solver = jitter.regular_solver(problem, values)
             return Fitted(problem, self, values, known_solver=solver)
+        # The search leaves EP's coefficients a little short of those that a loaded fit would have.
+        is_rough = problem.marginal == "ep" and problem.size <= _CHECKED_AT_ONCE
         fitted = Fitted(
             problem,
             self,
             found.values[0],
             known_solver=solver,
             known_loglik=-float(found.objective[0]),
-            known_regression=jax.tree.map(lambda part: part[0], found.regression),
+            known_regression=None if is_rough else jax.tree.map(lambda a: a[0], found.regression),
         )
         doubts = [] if found.converged[0] else [notes.NOT_CONVERGED]
         if _lacks_structure(fitted):

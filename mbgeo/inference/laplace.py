@@ -126,6 +126,9 @@ def laplace_error(rows: Observations, solution: Solution) -> float:
 class Laplace(LatentLikelihood):
     rows: Observations
     start: Floats  # coefficients
+    # Binary rows show coefficients only against √(1 + cσ²), and REML's flat prior must follow
+    # that, or it would reward any growth of σ². This is c, or else 0.
+    attenuation: float = 0.0
 
     @property
     def has_exact_gradient(self) -> bool:
@@ -137,6 +140,9 @@ class Laplace(LatentLikelihood):
     def _integration(self, values: Floats, step: Step) -> float:
         """What integrating coefficients out adds to the log-likelihood."""
         logdet = self._trend_logdet(values, self._penalised(step.trend_rows, values))
+        logdet += self.response.fixed_rank * np.log1p(
+            self.attenuation * values @ self.process.is_sill
+        )
         return float(self.restricted * self.response.fixed_rank * LOG_2PI - logdet) / 2
 
     def _newton(
@@ -243,6 +249,8 @@ class Laplace(LatentLikelihood):
             scores, last = np.array([row for index, row in each if index in free]), len(spatial)
             gradient[last:], information[last:, last:] = -scores.sum(axis=1), scores @ scores.T
             gradient[last:] += self._through_weights(values, solution)
+        rates = self.attenuation * self.process.is_sill
+        gradient += self.response.fixed_rank * rates[list(free)] / (1 + rates @ values) / 2
         return gradient, information
 
     def _through_weights(self, values: Floats, solution: Solution) -> Floats | float:

@@ -30,6 +30,7 @@ _SCORES = np.linspace(-8, 8, 81)
 class Allowance(NamedTuple):
     """The derivatives are along independent directions of θ, each one standard error long."""
 
+    estimate: Floats
     covariance: Floats
     moves: Floats  # of the coefficients: (directions, coefficients)
     changes: Floats  # of their covariance
@@ -37,7 +38,7 @@ class Allowance(NamedTuple):
     @classmethod
     def none(cls, covariance: Floats) -> "Allowance":
         size = len(covariance)
-        return cls(covariance, np.empty((0, size)), np.empty((0, size, size)))
+        return cls(np.zeros(size), covariance, np.empty((0, size)), np.empty((0, size, size)))
 
     @classmethod
     def of(cls, likelihood: Likelihood, space: Space, values: Floats) -> "Allowance":
@@ -64,12 +65,24 @@ class Allowance(NamedTuple):
             np.tensordot(directions.T / steps, part[1:] - part[0], 1)
             for part in (fits.coefficients[..., 0], fits.covariance)
         )
-        return cls(fits.covariance[0], moves, changes)
+        return cls(fits.coefficients[0, :, 0], fits.covariance[0], moves, changes)
+
+    def on_scale_of(self, estimate: Floats) -> "Allowance":
+        """For a logit, whose coefficients and their errors all grow together with the variance.
+
+        That growth says nothing of whether one is zero, and is taken out.
+        """
+        weights = np.linalg.solve(self.covariance, self.estimate)
+        weights /= weights @ self.estimate + len(weights)  # shrunk, where all are near zero
+        growth, factor = self.moves @ weights, 1 + (estimate - self.estimate) @ weights
+        moves = self.moves - np.outer(growth, self.estimate)
+        changes = self.changes - 2 * growth[:, None, None] * self.covariance
+        return Allowance(estimate, factor**2 * self.covariance, factor * moves, factor**2 * changes)
 
     def of_combinations(self, weights: Floats) -> "Allowance":
         """The same for the rows of ``weights @ coefficients``."""
         covariance, changes = (weights @ m @ weights.T for m in (self.covariance, self.changes))
-        return Allowance(covariance, self.moves @ weights.T, changes)
+        return Allowance(weights @ self.estimate, covariance, self.moves @ weights.T, changes)
 
     def each(self, weights: Floats) -> tuple[Floats, Floats]:
         """For each combination alone, the scale and the degrees of freedom of its t."""
@@ -81,7 +94,7 @@ class Allowance(NamedTuple):
 
     def p_value(self, weights: Floats, misses: Floats) -> float:
         """That of the joint hypothesis, which some independent combinations miss by so much."""
-        covariance, moves, changes = self.of_combinations(weights)
+        _, covariance, moves, changes = self.of_combinations(weights)
         relative = np.linalg.solve(covariance, changes)
         spread = np.einsum("kij,kji->", relative, relative)
         degrees = max(2 * len(misses) / max(spread, 1 / _ENDLESS), 1)

@@ -45,7 +45,7 @@ def panels(
 def _with_running_mean(ax: Any, x: pd.Series, y: pd.Series) -> None:
     style.scatter(ax, x, y)
     table = pd.DataFrame({"x": x.to_numpy(), "y": y.to_numpy()}).dropna().sort_values("x")
-    runs = np.arange(len(table)) * np.clip(len(table) // 15, 2, 12) // max(len(table), 1)
+    runs = np.arange(len(table)) * np.clip(len(table) // 30, 2, 12) // max(len(table), 1)
     ax.plot(*table.groupby(runs).mean().to_numpy().T, color=style.colour(1), linewidth=1.8)
 
 

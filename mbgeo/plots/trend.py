@@ -20,7 +20,9 @@ def _parts(table: pd.DataFrame, points: pd.Series | None, outer: int) -> Iterato
         rows, own = (
             None
             if part is None
-            else part[(part.index.to_frame().iloc[:, :outer] == key).all(axis=1)].droplevel(levels)
+            else part[(part.index.to_frame().iloc[:, :outer] == list(key)).all(axis=1)].droplevel(
+                levels
+            )
             for part in (table, points)
         )
         yield ", ".join(f"{n} {level}" for n, level in zip(names, key, strict=True)), rows, own

@@ -19,6 +19,8 @@ from mbgeo.problems.problem import Problem
 from mbgeo.solvers.base import Solver
 from mbgeo.solvers.choice import AUTO_EXACT
 
+_LOGISTIC = 3 / np.pi**2  # the precision of the error that a logit implies
+
 
 def marginal(
     problem: Problem, solver: Solver, *, restricted: bool, priors: bool = False
@@ -37,6 +39,7 @@ def marginal(
         prior_rows=prior_rows,
         rows=problem.observations,
         start=starting_coefficients(problem, priors=priors),
+        attenuation=_LOGISTIC * (restricted and not priors and problem.has_single_trials),
     )
 
 

@@ -79,6 +79,12 @@ class Problem:
         return self.family.is_censored or not self.family.is_gaussian
 
     @property
+    def has_single_trials(self) -> bool:
+        """Whether most sites have one binary row."""
+        trials = self.family.has_trials and np.bincount(self.unit, self.dataset.rows.trials)
+        return self.family.has_trials and bool(np.median(trials) < 2)
+
+    @property
     def is_exact(self) -> bool:
         return resolve(self.approximation, self.size) is None
 

@@ -45,9 +45,8 @@ def p_value(simple: Fitted, rich: Fitted, replicates: int | None, seed: Seed) ->
     response, solver = likelihood.response, likelihood.solver
     with solver.threads():
         drawn = solver.colour(null, rng.standard_normal((solver.count, replicates)))
-        smooths = np.sqrt(null[list(response.penalty.slots), None])
-        smooths = smooths * rng.standard_normal((len(smooths), replicates))
-        drawn = pad(drawn, solver.size, 0) + response.design[:, response.fixed_rank :] @ smooths
+        trends = response.with_new_smooths(np.zeros(response.rank), null, replicates, rng)
+        drawn = pad(drawn, solver.size, 0) + response.design @ trends
         observed, zeros = np.c_[response.latent(null), drawn], np.zeros(solver.size)
         response = replace(response, observed=observed, offset=zeros, exponent_slot=None)
         likelihood = replace(likelihood, response=response).profiling(

@@ -399,7 +399,7 @@ def test_a_level_with_only_zeros_needs_a_prior():
 
 def test_other_methods_and_sizes_are_refused(counts):
     with pytest.raises(ModelError, match="'ml'"):
-        model("poisson", counts).fit("reml")
+        model("poisson", counts).fit("variogram")
     many = pd.DataFrame(np.random.default_rng(0).random((2001, 3)), columns=["x", "y", "a"])
     with pytest.raises(TooLargeError, match="with its defaults"):
         model("poisson", many.assign(z=1)).sample(tabulate=False)
