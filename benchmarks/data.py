@@ -67,6 +67,24 @@ def meuse(seed: int) -> pd.DataFrame:
     return table[["x", "y"]].assign(a=np.sqrt(table["dist"]), z=np.log(table["zinc"]))
 
 
+def jason3() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Wind speeds along a satellite's track, with every fifth row held out. Time is in hours."""
+    table = pd.read_csv(SHARED / "data" / "jason3.csv.gz")
+    table = table.rename(columns={"lon": "x", "lat": "y", "windspeed": "z"})
+    table["time"] /= 3600
+    return table[table.index % 5 > 0], table[::5]
+
+
+def bcef(seed: int) -> pd.DataFrame:
+    """20,000 canopy heights, with the share of tree cover as ``a``."""
+    table = pd.read_csv(SHARED / "data" / "bcef.csv.gz").sample(20_000, random_state=seed)
+    return table.assign(z=table["FCH"], a=table["PTC"] / 100)
+
+
+def in_time(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(day=np.random.default_rng(len(table)).integers(30, size=len(table)))
+
+
 def heaton() -> tuple[pd.DataFrame, pd.DataFrame]:
     """The training and test rows of the satellite temperatures of Heaton et al. (2019)."""
     table = pd.read_csv(SHARED / "data" / "heaton_satellite.csv.gz")

@@ -87,6 +87,23 @@ def satellite(data, targets):
     return prediction.mean
 
 
+def jason3(data, targets):
+    prediction = mg.Model("z ~ 1", data, time="time", crs=4326).fit("ml").predict(targets)
+    prediction.variance  # noqa: B018
+    return prediction.mean
+
+
+def krige_in_time(data, targets):
+    kernel = mg.Exponential(**TRUTH, time_range=5)
+    found = mg.Model("z ~ 1", data, time="day", kernel=kernel, nugget=0).fit().predict(targets)
+    return np.r_[found.mean, found.variance]
+
+
+def varying_coefficient(data, targets):
+    kernel = mg.Exponential() + mg.Exponential(by="a")
+    return mg.Model("z ~ a", data, kernel=kernel).fit("ml").params.to_numpy()
+
+
 def gambia(data, targets):
     formula = "pos ~ I(age / 365) + netuse + treated + green + phc"
     return _estimates(mg.Model(formula, data, family="binomial", nugget=0).fit())

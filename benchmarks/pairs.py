@@ -34,6 +34,9 @@ _MODELS = {
     "groups": {"groups": "lab"},
     "smooths": {},
     "within": {},
+    "time": {"time": "day"},
+    "by": {},
+    "varying": {},
     "family": {"family": "poisson"},
     "censoring": {"censored": "side"},
     "Vecchia": {"approximation": mg.Vecchia(10)},
@@ -68,6 +71,7 @@ def tables(chosen):
     table["z"], table["w"] = np.exp(table["truth"].to_numpy() + rng.normal(0, 0.1, (2, count)))
     table["half"], table["lab"] = table["x"] > 0.5, rng.choice(list("abcd"), count)
     table["error"], limit = 0.001, np.floor(table["z"].quantile(0.2))
+    table["day"] = rng.integers(5, size=count)
     if "family" in chosen:
         table["z"] = rng.poisson(table["z"])
     if "censoring" in chosen:
@@ -87,7 +91,13 @@ def _model(chosen, table):
     kernel = (mg.Linear if "unbounded kernel" in chosen else mg.Exponential)(anisotropy=metric)
     if "within" in chosen:
         kernel = replace(kernel, within="half")
+    if "varying" in chosen and "unbounded kernel" not in chosen:
+        kernel = mg.Exponential(variance=mg.Varying("~ depth"), anisotropy=metric)
+    if "by" in chosen:
+        kernel += mg.Exponential(by="depth", range=0.3)
     options = {"kernel": kernel + mg.Gaussian() if "nested kernel" in chosen else kernel}
+    if chosen == {"varying", "unbounded kernel"}:
+        options["nugget"] = mg.Varying("~ depth")
     trend = "s(x, k=5)" if "smooths" in chosen else "1"
     options |= {"soft": "normal"} if chosen == {"indicators", "known noise"} else {}
     for feature in chosen:
@@ -134,6 +144,8 @@ def answer(chosen):
 def reasons(chosen):
     """Why the table of refusals says that some features do not go together."""
     implied = {"transform"} if "Box-Cox" in chosen else set()
+    implied |= {"by or within", "varying"} if "within" in chosen else set()
+    implied |= {"varying"} if "by" in chosen else set()
     return [refusal.reason for refusal, _ in refusals_of(chosen | implied)]
 
 

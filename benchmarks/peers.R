@@ -130,6 +130,25 @@ tasks <- list(
     fit <- gpgp_fit(data, cbind(1, points(data)), "exponential_isotropic")
     predictions(fit, points(targets), cbind(1, points(targets)))
   },
+  GpGp_jason3 = function(data, targets) {
+    sites <- function(table) cbind(points(table), table$time)
+    fit <- fit_model(data$z, sites(data), NULL, "exponential_spheretime", m_seq = c(10, 30), silent = TRUE)
+    predictions(fit, sites(targets), matrix(1, nrow(targets)))
+  },
+  gstat_krige_in_time = function(data, targets) {
+    located <- function(table) {
+      spacetime::STIDF(sp::SpatialPoints(points(table)), .POSIXct(86400 * table$day, "UTC"), table)
+    }
+    model <- vgmST("metric", joint = vgm(1, "Exp", 0.1), stAni = 0.02)
+    attr(model, "temporal unit") <- "days"
+    # Its variances need a matrix of targets by targets, so they go in pieces.
+    pieces <- split(targets, seq_len(nrow(targets)) %/% 2500)
+    found <- do.call(rbind, lapply(pieces, function(piece) {
+      kriged <- krigeST(z ~ 1, located(data), located(piece), model, computeVar = TRUE)@data
+      kriged[order(order(piece$day)), c("var1.pred", "var1.var")]
+    }))
+    c(found$var1.pred, found$var1.var)
+  },
   gstat_krige = function(data, targets) gstat_krige(data, targets),
   gstat_krige_local = function(data, targets) gstat_krige(data, targets, nmax = 30),
   gstat_variogram = function(data, targets) {

@@ -43,6 +43,15 @@ def gpboost_vecchia_matern(data, targets):
     return _gpboost_ml(data, cov_function="matern_estimate_shape", **options)
 
 
+def gpboost_varying_coefficient(data, targets):
+    import gpboost
+
+    options = {"cov_function": "exponential", "gp_approx": "vecchia", "num_neighbors": 30}
+    model = gpboost.GPModel(gp_coords=_points(data), gp_rand_coef_data=data[["a"]], **options)
+    model.fit(y=data["z"].to_numpy(), X=np.column_stack([np.ones(len(data)), data["a"]]))
+    return np.roll(np.ravel(model.get_cov_pars()), -1)
+
+
 def gpboost_smooth(data, targets):
     """With the knots and the neighbours that mbgeo settles on."""
     options = {"gp_approx": "full_scale_vecchia", "num_ind_points": 128, "num_neighbors": 3}

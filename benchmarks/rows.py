@@ -34,6 +34,17 @@ def no_lower_by_closer_model(ours, theirs, table, **options):
     return gain > -0.05, f"log-likelihood with 90 neighbours {gain:+.1g}"
 
 
+def no_lower_with_a_varying_coefficient(ours, theirs, table):
+    def loglik(variance, length, slopes, their_length, nugget):
+        kernel = mg.Exponential(variance=variance, range=length)
+        kernel += mg.Exponential(variance=slopes, range=their_length, by="a")
+        finer = mg.Model("z ~ a", table, kernel=kernel, nugget=nugget, approximation=mg.Vecchia(90))
+        return finer.fit("ml").loglik
+
+    gain = loglik(*ours) - loglik(*theirs)
+    return gain > -0.05, f"log-likelihood with 90 neighbours {gain:+.1g}"
+
+
 def no_lower_with_more_knots(ours, theirs, table):
     kernel = mg.Matern(smoothness=2.5)
     problem = mg.Model("z ~ a", table, kernel=kernel).problem
@@ -74,10 +85,8 @@ def same_posterior(ours, theirs, table):
     return gap < 0.35, f"means within {gap:.2f} sd"
 
 
-def no_higher_error(ours, theirs, table):
-    mine, other = (
-        np.sqrt(np.mean((means - data.heaton()[1]["z"]) ** 2)) for means in (ours, theirs)
-    )
+def no_higher_error(ours, theirs, table, split=data.heaton):
+    mine, other = (np.sqrt(np.mean((means - split()[1]["z"]) ** 2)) for means in (ours, theirs))
     return mine <= 1.01 * other, f"RMSE {mine:.2f} against {other:.2f}"
 
 
@@ -381,6 +390,35 @@ ROWS = {
         2,
         similar("semivariances"),
         4,
+    ),
+    "29": Row(
+        "Space-time on the globe, jason3",
+        "jason3",
+        lambda seed: data.jason3()[0],
+        ("GpGp",),
+        10,
+        partial(no_higher_error, split=data.jason3),
+        3,
+        lambda seed: data.jason3()[1],
+    ),
+    "30": Row(
+        "Space-time kriging, 2,000 to 50,000",
+        "krige_in_time",
+        lambda seed: data.in_time(data.simulated(2000, seed)),
+        ("gstat",),
+        20,
+        same_numbers,
+        3,
+        lambda seed: data.in_time(_HALF(seed)),
+    ),
+    "31": Row(
+        "Varying coefficient, 20,000 of bcef",
+        "varying_coefficient",
+        data.bcef,
+        ("gpboost",),
+        10,
+        no_lower_with_a_varying_coefficient,
+        3,
     ),
     "37": Row(
         "Two smooths and a field, 500",

@@ -1,4 +1,4 @@
-"""What each question about the trend costs, in fits. Usage: python -m benchmarks.trend [ROWS ...]"""
+"""What each question about the trend costs, in fits: python -m benchmarks.trend [ROWS ...]"""
 
 import sys
 import time

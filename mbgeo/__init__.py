@@ -31,6 +31,8 @@ from mbgeo.kernels.families import (
     Wendland,
 )
 from mbgeo.kernels.parameters import Estimate
+from mbgeo.kernels.temporal import Gneiting, Periodic
+from mbgeo.kernels.varying import Varying
 from mbgeo.models.classical import idw, variogram
 from mbgeo.models.exploration import explore, gallery
 from mbgeo.models.field import field_distribution, simulate
@@ -46,7 +48,7 @@ from mbgeo.studies.comparison import compare
 from mbgeo.studies.likelihood_ratio import likelihood_ratio_test
 from mbgeo.studies.study import study
 from mbgeo.studies.trial import Estimator
-from mbgeo.validation.folds import SpatialBlocks
+from mbgeo.validation.folds import Periods, SpatialBlocks
 
 __version__ = "0.4.0"
 
@@ -63,6 +65,7 @@ __all__ = [
     "Exponential",
     "Fit",
     "Gaussian",
+    "Gneiting",
     "IndicatorModel",
     "Linear",
     "Matern",
@@ -72,12 +75,15 @@ __all__ = [
     "Model",
     "MultiModel",
     "NoField",
+    "Periodic",
+    "Periods",
     "Posterior",
     "Power",
     "PoweredExponential",
     "Prediction",
     "SpatialBlocks",
     "Spherical",
+    "Varying",
     "Vecchia",
     "Wave",
     "Wendland",

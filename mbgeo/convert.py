@@ -50,9 +50,6 @@ class Covariance(TypedDict):
     nugget: float
 
 
-_TILTED = "An anisotropy that dips or rolls has no equal: one of its axes must be upright."
-
-
 class _Axes(NamedTuple):
     """A package's anisotropy: a horizontal axis, and the ranges across it, upwards and along it.
 
@@ -63,6 +60,8 @@ class _Axes(NamedTuple):
     across: float = 1.0
     up: float | None = None
     along: float = 1.0
+    dip: float = 0.0
+    plunge: float = 0.0
 
     @classmethod
     def of(cls, stretch: Floats) -> "_Axes":
@@ -70,11 +69,20 @@ class _Axes(NamedTuple):
         metric = stretch.T @ stretch
         sizes = np.sqrt(metric.diagonal())
         if (np.abs(metric[2, :2]) > 1e-9 * sizes[2] * sizes[:2]).any():
-            raise ModelError(_TILTED)
+            return cls._tilted(stretch)
         _, shrinkages, directions = np.linalg.svd(stretch[:, :2])
         across, along, up = (float(f"{1 / size:.14g}") for size in (*shrinkages, sizes[2]))
         azimuth = 0.0 if across == along else round(math.degrees(math.atan2(*directions[1])), 12)
         return cls(azimuth, across, up, along)
+
+    @classmethod
+    def _tilted(cls, stretch: Floats) -> "_Axes":
+        _, shrinkages, (_, second, major) = np.linalg.svd(stretch)
+        azimuth, dip = np.degrees([math.atan2(*major[:2]), math.asin(major[2])]).tolist()
+        unturned = Anisotropy(angle=azimuth, ratio=1, vertical_ratio=1, dip=dip)
+        _, sideways, upwards = unturned.stretch(tuple(second))
+        up, across, along = (1 / shrinkages).tolist()
+        return cls(azimuth, across, up, along, dip, math.degrees(math.atan2(-upwards, sideways)))
 
     def metric(self) -> tuple[float, Anisotropy | None]:
         """The major range as such a multiple, and the anisotropy about the major axis."""
@@ -82,6 +90,10 @@ class _Axes(NamedTuple):
         major = max(self.across, self.along)
         if self.across == self.along and self.up in (None, major):
             return major, None
+        if self.up is not None and (self.dip % 180 or self.plunge % 180):
+            ratios = {"ratio": self.across / self.along, "vertical_ratio": self.up / self.along}
+            angles = {"angle": self.azimuth, "dip": self.dip, "plunge": self.plunge}
+            return self.along, Anisotropy(**ratios, **angles)
         return major, Anisotropy(
             angle=(self.azimuth + 90 * (self.across > self.along)) % 180,
             ratio=min(self.across, self.along) / major,
@@ -152,7 +164,9 @@ def from_gstat(
         main = {"model": model, "psill": psill, "range": range, "kappa": kappa}
         rows = [main | dict(zip(names, anis, strict=True))]
         rows += [{"model": "Nug", "psill": nugget}, {"model": "Err", "psill": Err}]
-    solid = dimension == 3 or any(row.get("anis2", 1) != 1 for row in rows)
+    solid = dimension == 3 or any(
+        row.get("anis2", 1) != 1 or row.get("ang2") or row.get("ang3") for row in rows
+    )
     terms = [_gstat_term(row, solid) for row in rows if row["model"] != "Err" and row["psill"]]
     return _covariance(terms, sum(row["psill"] for row in rows if row["model"] == "Err"))
 
@@ -162,9 +176,8 @@ def _gstat_term(row: Mapping[str, Any], solid: bool) -> Kernel:
     kappa = row.get("kappa", 0.5)
     if model == "Nug":
         return Microscale(variance=psill)
-    if row.get("ang2", 0) % 180 or row.get("ang3", 0) % 180:
-        raise ModelError("An anisotropy of gstat's that dips or rolls cannot be converted.")
     axes = _Axes(row.get("ang1", 0), row.get("anis1", 1), row.get("anis2", 1) if solid else None)
+    axes = axes._replace(dip=row.get("ang2", 0), plunge=row.get("ang3", 0))
     if model == "Lin" and length:
         raise ModelError("'Lin' with a range is valid only on a line, and has no equal here.")
     if model in ("Lin", "Pow"):
@@ -258,8 +271,7 @@ def from_gstools(model: Any) -> Covariance:
     """Convert a covariance model of GSTools.
 
     Args:
-        model: A ``CovModel``, or a sum of them. With ``latlon``, the range becomes kilometres. In
-            three dimensions, its angles must leave one axis of the anisotropy upright.
+        model: A ``CovModel``, or a sum of them. With ``latlon``, the range becomes kilometres.
 
     Returns:
         The fixed ``kernel`` and ``nugget``, to pass to a ``Model`` with ``**``.

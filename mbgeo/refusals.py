@@ -18,6 +18,10 @@ FEATURES = {
     "transform": "a transform",
     "Box-Cox": "a free Box-Cox exponent",
     "anisotropy": "anisotropy",
+    "zonal anisotropy": "a zonal anisotropy",
+    "time": "time",
+    "by or within": "by= or within=",
+    "varying": "a field that varies by a column",
     "nested kernel": "a nested kernel",
     "unbounded kernel": "an unbounded kernel",
     "3-D": "a third coordinate",
@@ -47,6 +51,7 @@ FEATURES = {
 _OPTIONS = {
     "transform": "transform",
     "noise": "known noise",
+    "time": "time",
     "strata": "strata",
     "groups": "groups",
     "family": "family",
@@ -80,14 +85,24 @@ REFUSALS = (
     ),
     Refusal(
         "longitude and latitude",
-        ("anisotropy", "3-D", "blocks"),
-        "Those need a plane. Project the coordinates first, for example to their UTM zone. For a "
-        "GeoDataFrame, crs= does that.",
+        ("zonal anisotropy", "3-D"),
+        "A globe has no straight axis, and no one vertical. Project the coordinates first, for "
+        "example to their UTM zone. For a GeoDataFrame, crs= does that.",
     ),
     Refusal(
         "unbounded kernel",
         ("family", "several variables"),
         "Those need a kernel with a sill.",
+    ),
+    Refusal(
+        "unbounded kernel",
+        ("by or within",),
+        "Its level is undefined, and one intercept cannot absorb that of several fields.",
+    ),
+    Refusal(
+        "varying",
+        ("variogram fit", "indicators"),
+        "A variogram is a function of the lag in space and time alone. Fit by likelihood.",
     ),
     Refusal("unbounded kernel", ("ML fit",), "It has no full likelihood. Fit it by 'reml'."),
     Refusal("family", ("transform",), "The family's link takes its place."),
@@ -149,6 +164,11 @@ REFUSALS = (
         "No transform changes which side of a threshold a value lies on.",
     ),
     Refusal("indicators", ("family",), "They assume no distribution. For counts, use soft=."),
+    Refusal(
+        "indicators",
+        ("time",),
+        "Their order corrections are for maps. For one event, use a Model with family='binomial'.",
+    ),
     Refusal(
         "indicators",
         ("strata", "groups"),

@@ -2,32 +2,35 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Floats, chunks
-from mbgeo.data.areas import MOST_POINTS, POINTS_PER_RANGE
+from mbgeo.data import times
+from mbgeo.data.areas import MOST_POINTS, POINTS_PER_RANGE, SIZE, SUPPORT
+from mbgeo.data.crs import EARTH_RADIUS_KM
 from mbgeo.data.grid import per_axis
 from mbgeo.data.rows import Rows
 from mbgeo.errors import ModelError, check_count
 from mbgeo.inference.scales import reaches
+from mbgeo.kernels.locations import TIME
 from mbgeo.prediction import simulation
 from mbgeo.prediction.kriging import Draw, Kriger, Targets
 from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
-from mbgeo.refusals import refuse
 
 DRAWS = 2000
 _NODES_AT_ONCE = 512
 _VALUES_AT_ONCE = 20_000_000
 
 
-def shortest_range(problem: Problem, values: Floats) -> float:
-    """The shortest practical range, which says how finely an average must be sampled."""
-    found = reaches(problem.process, values).items()
-    return min((values[index] * reach for index, reach in found), default=np.inf)
+def shortest_range(problem: Problem, values: Floats, axis: int | None = None) -> float:
+    """The shortest practical range, in space by default: how finely an average must be sampled."""
+    process, found = problem.process, reaches(problem.process, values).items()
+    own = (values[index] * reach for index, reach in found if process.axis_of(index) == axis)
+    return min(own, default=np.inf)
 
 
 def support(problem: Problem, values: Floats, block: ArrayLike, points: int | None) -> Floats:
@@ -36,17 +39,40 @@ def support(problem: Problem, values: Floats, block: ArrayLike, points: int | No
     By default there are 4 a side, as in gstat, or more for a block that is wide against the range.
     """
     coordinates = problem.dataset.coordinates
-    if coordinates.geographic:
-        refuse("blocks", "longitude and latitude")
     sides = per_axis("block", block, coordinates.names)
+    lengths = EARTH_RADIUS_KM * np.radians(sides) if coordinates.geographic else sides
     if points is None:
-        wanted = np.ceil(POINTS_PER_RANGE * sides / shortest_range(problem, values))
+        wanted = np.ceil(POINTS_PER_RANGE * lengths / shortest_range(problem, values))
         counts = np.clip(wanted, 4, round(MOST_POINTS ** (1 / len(sides))))
     else:
         check_count("block_points", points)
         counts = np.full(len(sides), points)
     axes = [side * ((np.arange(n) + 0.5) / n - 0.5) for side, n in zip(sides, counts, strict=True)]
     return np.column_stack([axis.ravel() for axis in np.meshgrid(*axes, 1 / counts.prod())])
+
+
+def on_globe(rows: Rows, block: Floats) -> Rows:
+    """The rows as areas. A block of degrees has its own shape at each latitude."""
+    nodes = np.tile(block, (len(rows.noise), 1, 1))
+    latitude = (rows.coordinates[:, 1:] + nodes[..., 1]).clip(-90, 90)
+    weights = np.cos(np.radians(latitude)) + 1e-12
+    nodes[..., 1], nodes[..., 2] = (
+        latitude - rows.coordinates[:, 1:],
+        weights / weights.sum(1)[:, None],
+    )
+    extras = {SUPPORT: nodes.reshape(len(nodes), block.size), SIZE: np.ones(len(nodes))}
+    return rows._replace(extras=rows.extras | extras)
+
+
+def through_period(problem: Problem, values: Floats, period: Any) -> Floats:
+    """The offsets in time that stand for a period which begins at 0: from 8 to 64."""
+    dataset = problem.dataset
+    if dataset.time is None:
+        raise ModelError("period= needs a model with time=.")
+    length = times.duration("period", period, dataset.auxiliary.of_kernel.learnt[TIME].kind)
+    shortest = shortest_range(problem, values, dataset.coordinates.dimension)
+    count = int(np.clip(np.ceil(2 * POINTS_PER_RANGE * length / shortest), 8, 64))
+    return length * (np.arange(count) + 0.5) / count
 
 
 class Nodes(NamedTuple):

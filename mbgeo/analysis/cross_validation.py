@@ -19,6 +19,7 @@ from mbgeo.data.stacked import Stacked
 from mbgeo.errors import ModelError, check_between, check_choice, quietly, warn
 from mbgeo.fitting.fitted import Fitted
 from mbgeo.inference.collapsed import Collapsed
+from mbgeo.kernels.locations import TIME
 from mbgeo.outputs.by_variable import MultiValidation
 from mbgeo.outputs.validation import Validation
 from mbgeo.prediction.distributions import Mixture
@@ -115,12 +116,15 @@ def _split_samples(
 ) -> Splits:
     """Folds of the samples, as positions among the stacked rows."""
     sample, stratum = stacked.rows.extras[SAMPLE], np.asarray(stacked.rows.stratum)
-    if stacked.table is None and not isinstance(folds, str | int | folding.SpatialBlocks):
+    if stacked.table is None and not isinstance(
+        folds, str | int | folding.SpatialBlocks | folding.Periods
+    ):
         raise ModelError("Folds by label or position need all the variables in one table.")
     index = pd.RangeIndex(sample.max() + 1) if stacked.table is None else stacked.table
     _, first, position = np.unique(sample, return_index=True, return_inverse=True)
     kept = np.isin(np.arange(len(index)), sample)
-    by_sample, scheme = folding.split(folds, stacked.points[first], index, kept, seed)
+    times = None if stacked.time is None else stacked.rows.extras[TIME][first]
+    by_sample, scheme = folding.split(folds, stacked.points[first], index, kept, seed, None, times)
     splits: list[Any] = []
     for fold in (folding.as_flags(train, test, len(first)) for train, test in by_sample):
         train, test = fold.train[position], fold.test[position]

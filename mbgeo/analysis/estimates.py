@@ -1,11 +1,14 @@
 """The estimates of a fitted model, by the names that users know."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Floats
 from mbgeo.fitting.fitted import Fitted
 from mbgeo.inference.scales import reaches
+from mbgeo.kernels.locations import Table
 from mbgeo.kernels.parameters import Kind
 from mbgeo.problems.problem import Problem
 
@@ -13,6 +16,18 @@ from mbgeo.problems.problem import Problem
 def by_name(problem: Problem, values: Floats) -> pd.Series:
     """A parameter vector, in the order that users read."""
     return pd.Series(values[problem.process.display_order], problem.process.display_names)
+
+
+def kernel(fitted: Fitted) -> Any:
+    """With its parameters fixed, and what varies held to the means and bases of these data."""
+    process = fitted.problem.process.at(fitted.values)
+    if process.varying():
+        reader = fitted.problem.dataset.auxiliary.of_kernel
+        given = (one.table for one in reader.of_kind("design") if one.table)
+        table = next(given, None) or Table(fitted.problem.dataset.used_rows())
+        held = (k.with_terms(lambda term: term.with_reference(table)) for k in process.kernels)
+        process = process.changed(kernels=tuple(held))
+    return process.as_given()
 
 
 def practical_ranges(fitted: Fitted) -> pd.Series:
@@ -65,5 +80,8 @@ def axis_label(problem: Problem, name: str) -> str:
     if name not in (process := problem.process).names:
         return name
     unit = problem.dataset.coordinates.distance_label.removeprefix("distance")
-    units = {Kind.LENGTH: unit, Kind.ANGLE: " (°)"}
-    return name + units.get(process.slots[process.names.index(name)].role.kind, "")
+    if (axis := process.axis_of(index := process.names.index(name))) is not None:
+        is_time = axis == problem.dataset.coordinates.dimension and problem.dataset.time is not None
+        unit = problem.dataset.time_unit if is_time else ""
+    units = {Kind.LENGTH: unit, Kind.ANGLE: " (°)", Kind.TILT: " (°)"}
+    return name + units.get(process.slots[index].role.kind, "")

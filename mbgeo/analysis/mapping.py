@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from mbgeo.analysis import blocks
@@ -16,12 +17,13 @@ from mbgeo.analysis.kriging import (
     thinned_draws,
     warn_of_missed,
 )
+from mbgeo.analysis.parts import Part
 from mbgeo.analysis.scale import Scale
 from mbgeo.arrays import Floats, Seed, generator, spread
 from mbgeo.data import tables
 from mbgeo.data.areas import SIZE, Areas
 from mbgeo.data.extrapolation import warn_of_extrapolation
-from mbgeo.data.rows import Rows
+from mbgeo.data.rows import PERIOD, Rows, over_period
 from mbgeo.errors import ModelError, NumericalError, check_count, warn
 from mbgeo.families.links import LOG
 from mbgeo.fitting.fitted import Fitted
@@ -59,6 +61,8 @@ class Request(NamedTuple):
     block_points: int | None = None
     area_points: int | None = None
     weights: Any = None
+    period: Any = None
+    term: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,16 +76,26 @@ class Mapper:
     scale: Scale
     block: Floats | None  # the support that all rows share
     areas: Areas
+    term: Part | None = None
+    # Where each row needs a support of its own: a block of degrees, and the offsets in a period.
+    degrees: Floats | None = None
+    period: Floats | None = None
 
     @classmethod
     def for_each(cls, fitted: Fitted, request: Request, problems: list[Problem]) -> list["Mapper"]:
         """A mapper for each variable's view of the problem. They share one kriging."""
-        scales = [Scale.of(problem, request.scale, request.target) for problem in problems]
+        scales = [
+            Scale.of(problem, request.scale, request.target, request.term) for problem in problems
+        ]
         model, block = (fitted.problem, fitted.values), None
         if request.block is not None:
             block = blocks.support(*model, request.block, request.block_points)
         elif request.block_points is not None:
             warn("block_points= has no effect without block=.")
+        period = None if request.period is None else blocks.through_period(*model, request.period)
+        coordinates, degrees = fitted.problem.dataset.coordinates, None
+        if coordinates.geographic:
+            block, degrees = None, block
         areas = Areas(request.area_points, request.weights, blocks.shortest_range(*model))
         if request.target == "trend" and request.kriging.trend == "local":
             raise ModelError(
@@ -89,7 +103,18 @@ class Mapper:
             )
         kriger = kriger_of(fitted, Kriging() if request.target == "trend" else request.kriging)
         return [
-            cls(fitted, problem, kriger, request.target, scale, block, areas)
+            cls(
+                fitted,
+                problem,
+                kriger,
+                request.target,
+                scale,
+                block,
+                areas,
+                Part.of(problem, request.target, request.term),
+                degrees,
+                period,
+            )
             for problem, scale in zip(problems, scales, strict=True)
         ]
 
@@ -100,26 +125,62 @@ class Mapper:
     def read(self, new: tables.Table, *, for_draws: bool = False) -> tuple[Rows, Targets, Layout]:
         frame, problem = tables.as_frame(new), self.problem
         areas = replace(self.areas, for_draws=for_draws or not self.scale.is_linear)
-        rows = problem.dataset.read_targets(frame, covariates=self.target != "field", areas=areas)
-        layout = Layout.of(new, frame, problem.dataset.coordinates, rows.kept)
+        dataset, has_trend = problem.dataset, self.target not in ("field", "coefficient")
+        rows = dataset.read_targets(self._filled(frame), covariates=has_trend, areas=areas)
+        names = dataset.columns_read(covariates=has_trend)
+        layout = Layout.of(new, frame, dataset.coordinates, rows.kept, names, dataset.time)
+        if self.degrees is not None:
+            if rows.support is not None:
+                refuse("blocks", "polygon targets")
+            rows = blocks.on_globe(rows, self.degrees)
+        if self.period is not None and rows.support is not None:
+            rows.extras[PERIOD] = np.tile(self.period, (len(rows.noise), 1))
+        targets = self._targets(rows)
+        return rows, self.term.alone(targets) if self.term else targets, layout
+
+    def _filled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With any value in those of the kernel's columns that do not bear on the answer."""
+        process, dataset = self.problem.process, self.problem.dataset
+        reader, filled = dataset.auxiliary.of_kernel, {}
+        if self.target != "observation" and process.varying_nugget:
+            wanted = [c for kernel in process.kernels for c in kernel.covariates()]
+            idle = {*reader.names()} - {*reader.names(among=wanted), dataset.time}
+            idle -= {*frame.columns, *dataset.coordinates.names, *dataset.rasters.layers}
+            idle -= {variable.column for variable in dataset.formula.covariates}
+            filled = {name: dataset.used_rows()[name].iloc[0] for name in idle}
+        if self.term:
+            filled |= {one.column: 1.0 for one in reader.of_kind("values")}
+        frame = frame.copy(deep=False) if filled else frame
+        for name, value in filled.items():
+            frame[name] = value
+        return frame
+
+    def _shared(self, rows: Rows) -> Floats | None:
+        """The support that all the rows have, unless each has its own."""
+        if self.period is None or rows.support is not None:
+            return self.block
+        point = np.eye(self.problem.dataset.coordinates.dimension + 1)[-1:]
+        return over_period(point if self.block is None else self.block, self.period)
+
+    def _targets(self, rows: Rows) -> Targets:
+        problem, shared = self.problem, self._shared(rows)
+        target = "field" if self.target == "coefficient" else self.target
         if rows.support is None and self.areas.points is not None:
             warn("area_points= has no effect, since the new locations are not polygons.")
         if not self._are_averages(rows):
-            return rows, problem.targets(rows, self.target), layout
+            return problem.targets(rows, target)
         design = rows.design
-        if self.block is not None:
-            design = problem.dataset.averaged_design(rows, rows.support_or(self.block))
+        if shared is not None or self.degrees is not None or self.period is not None:
+            design = problem.dataset.averaged_design(rows, rows.support_or(shared))
         # An average is no measurement.
-        targets = problem.targets(
-            rows, "signal" if self.target == "observation" else self.target, design
-        )
-        return rows, targets._replace(support=self.block), layout
+        targets = problem.targets(rows, "signal" if target == "observation" else target, design)
+        return targets._replace(support=shared)
 
     def _are_averages(self, rows: Rows) -> bool:
         """Whether the rows are blocks or polygons, in a way that has a meaning."""
         if rows.support is None and self.areas.weights is not None:
             raise ModelError("weights= needs a GeoDataFrame of polygons to average over.")
-        if rows.support is None and self.block is None:
+        if rows.support is None and self._shared(rows) is None:
             return False
         if rows.support is not None and self.block is not None:
             refuse("blocks", "polygon targets")
@@ -159,7 +220,7 @@ class Mapper:
         if self._need_joint_draws(rows):
             rng, areas = (
                 np.random.default_rng(0),
-                Nodes.in_runs(self.problem, rows, self.block, self.target),
+                Nodes.in_runs(self.problem, rows, self._shared(rows), self.target),
             )
             with self.kriger.threads():
                 samples = [self._sample_of_averages(nodes, mix, rng) for nodes in areas]

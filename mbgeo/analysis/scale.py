@@ -27,14 +27,14 @@ class Scale:
     trials: Hashable | None = None  # the column that new observations need
 
     @classmethod
-    def of(cls, problem: Problem, scale: str, target: str) -> "Scale":
+    def of(cls, problem: Problem, scale: str, target: str, term: str | None = None) -> "Scale":
         check_choice("scale", scale, ("response", "link", "data"))
-        check_choice("target", target, ("observation", "signal", "trend", "field"))
+        check_choice("target", target, ("observation", "signal", "trend", "field", "coefficient"))
         family, name = problem.family, problem.response_name
         if scale == "data" and target != "observation":
             raise ModelError("New data include the site's effect: use target='observation'.")
-        if target == "field":
-            return cls(NORMAL, "the field")
+        if target in ("field", "coefficient"):
+            return cls(NORMAL, f"the {target}" + f" of {term}" * (term is not None))
         if family.is_gaussian:
             if scale == "link" and family.exponent is not None:
                 raise ModelError(

@@ -27,7 +27,7 @@ def predict(mapper: Mapper, new: tables.Table) -> Prediction:
     if not (tables.is_grid(new) and rasters.as_dataset(new).unify_chunks().chunks):
         return mapper.predict(new)
     prediction, dataset = TiledPrediction(mapper, new), mapper.problem.dataset
-    if mapper.target != "field":
+    if mapper.target not in ("field", "coefficient"):
         warn_of_extrapolation(dataset, rows_by_tile(dataset, new))
     return prediction
 
@@ -86,9 +86,9 @@ class TiledPrediction(Prediction):
         grid, options = self._grid, (quantiles, thresholds, moments is not False)
         names = list(self._mapper.predict(self._corner, self._chosen).summaries(*options))
         dataset = self._mapper.problem.dataset
-        covariates = () if self._mapper.target == "field" else dataset.formula.covariates
         given = dataset.coordinates.as_given(tables.as_frame(self._corner))
-        used = [*given.names, *(v.column for v in (*covariates, dataset.strata) if v)]
+        used = [*given.names, *dataset.columns_read(covariates=self._mapper.target != "field")]
+        used += dataset.auxiliary.factors
         dims = tuple(rasters.sizes(grid))
         chunks = tuple(grid.chunks[name] for name in dims)
         # What the grid lacks, each tile takes from the model's own rasters.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,14 +24,26 @@ from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
 from mbgeo.variography.least_squares import model_curves
 
-Direction = float | str
+
+class Heading(NamedTuple):
+    """Along which a variogram is followed: a direction in space, at one lag in time."""
+
+    direction: Any
+    time_lag: float
 
 
 def semivariance(
-    fitted: Fitted, distance: ArrayLike, direction: Direction = 0.0, stratum: Any = None
+    fitted: Fitted,
+    distance: ArrayLike,
+    direction: Any = 0.0,
+    stratum: Any = None,
+    time_lag: float = 0.0,
 ) -> Floats:
     """The fitted variogram, with the nugget at every distance above zero."""
-    return _at(distance, partial(_curves, fitted.problem, fitted.values[None], direction, stratum))
+    heading = Heading(direction, time_lag)
+    return _at(
+        distance, heading, partial(_curves, fitted.problem, fitted.values[None], heading, stratum)
+    )
 
 
 def cross_semivariance(
@@ -39,41 +51,54 @@ def cross_semivariance(
     distance: ArrayLike,
     first: str | None = None,
     second: str | None = None,
-    direction: Direction = 0.0,
+    direction: Any = 0.0,
+    time_lag: float = 0.0,
 ) -> Floats:
     """That of one of several variables, or the cross-variogram of two."""
     problem = fitted.problem
     check_choice("A variable", first, problem.variables)
     [a], [b] = variables.chosen(problem, first), variables.chosen(problem, second or first)
-    return _at(distance, partial(_cross_curves, problem, fitted.values[None], direction, a, b, 0.0))
+    heading = Heading(direction, time_lag)
+    return _at(
+        distance, heading, partial(_cross_curves, problem, fitted.values[None], heading, a, b, 0.0)
+    )
 
 
-def _at(distance: ArrayLike, curves: Callable[[Floats], Floats]) -> Floats:
+def _at(distance: ArrayLike, heading: Heading, curves: Callable[[Floats], Floats]) -> Floats:
     distances = np.asarray(distance, dtype=float)
-    return np.where(distances == 0, 0.0, curves(distances.ravel())[0].reshape(distances.shape))
+    return np.where(
+        (distances == 0) & (heading.time_lag == 0),
+        0.0,
+        curves(distances.ravel())[0].reshape(distances.shape),
+    )
 
 
-def _lags(problem: Problem, direction: Direction, distances: Floats) -> tuple[Floats, ...]:
+def _lags(problem: Problem, heading: Heading, distances: Floats) -> tuple[Floats, ...]:
     require_float64()
-    vector = unit_vector(direction, problem.dataset.coordinates.dimension)
-    return tuple(np.outer(vector, distances)[..., None])
+    vector = unit_vector(heading.direction, problem.dataset.coordinates.dimension)
+    axes = tuple(np.outer(vector, distances)[..., None])
+    if problem.dataset.time is None:
+        if heading.time_lag:
+            raise ModelError("time_lag needs a model with time=.")
+        return axes
+    return (*axes, heading.time_lag + 0 * axes[0])
 
 
 def _curves(
-    problem: Problem, samples: Floats, direction: Direction, stratum: Any, distances: Floats
+    problem: Problem, samples: Floats, heading: Heading, stratum: Any, distances: Floats
 ) -> Floats:
     """A curve for each parameter vector."""
     process, index = problem.process, None
     if len(process.strata) > 1:
         check_choice("stratum", tables.level_name(stratum), process.strata)
         index = np.full((len(distances), 1), process.strata.index(tables.level_name(stratum)))
-    return model_curves(process, samples, Locations(_lags(problem, direction, distances), index))[0]
+    return model_curves(process, samples, Locations(_lags(problem, heading, distances), index))[0]
 
 
 def _cross_curves(
     problem: Problem,
     samples: Floats,
-    direction: Direction,
+    heading: Heading,
     a: int,
     b: int,
     ratio: float,
@@ -81,7 +106,7 @@ def _cross_curves(
 ) -> Floats:
     """With a ``ratio`` of the two variables' spreads, these are pseudo cross-variograms."""
     first, second, weight = (np.full((len(distances), 1), each) for each in (a, b, ratio))
-    axes = _lags(problem, direction, distances)
+    axes = _lags(problem, heading, distances)
     lags = Locations(axes, first, plus=Locations((), second), weight=weight)
     return model_curves(problem.process, samples, lags)[0]
 
@@ -134,14 +159,18 @@ def _expected(
 ) -> Floats:
     """What the semivariances should be, in the panel that a row of their table lies in."""
     problem, bins, direction = fitted.problem, empirical.bins, row.get("direction", 0.0)
+    heading = Heading(direction, row.get("time_lag", 0.0))
+    # A term that multiplies a column shows at the mean square of that.
+    scales, slots = problem.space.scales, enumerate(problem.process.slots)
+    samples = samples * [scales.size_of(k) if slot.role.is_variance else 1 for k, slot in slots]
     if problem.variables and not empirical.problem.variables:
         own = _variable_named(problem, empirical.problem.response_name)
-        curves = _cross_curves(problem, samples, direction, own, own, 0.0, distances)
+        curves = _cross_curves(problem, samples, heading, own, own, 0.0, distances)
         return curves + np.average(bins.noise, weights=bins.pairs)
     if problem.variables != empirical.problem.variables:
         raise ModelError("A variogram needs fits of its own variables, in the same order.")
     if not problem.variables:
-        curves = _curves(problem, samples, direction, row.get("stratum"), distances)
+        curves = _curves(problem, samples, heading, row.get("stratum"), distances)
         if direction == "vertical":  # a curve past the depth of the data would squeeze the panel
             depth = np.ptp(empirical.problem.dataset.points[:, 2])
             curves = np.where(distances <= depth, curves, np.nan)
@@ -150,7 +179,7 @@ def _expected(
     a, b = (problem.variables.index(row[which]) for which in ("first", "second"))
     spread, chosen = spreads(empirical.problem), (bins.stratum == a) & (bins.other == b)
     ratio = row["pseudo"] * spread[b] / spread[a]
-    curves = _cross_curves(problem, samples, direction, a, b, ratio, distances)
+    curves = _cross_curves(problem, samples, heading, a, b, ratio, distances)
     return curves + np.average(bins.noise[chosen], weights=bins.pairs[chosen])
 
 

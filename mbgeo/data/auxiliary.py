@@ -5,7 +5,7 @@ The columns that a kernel reads are here too.
 
 import numbers
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,8 @@ import pandas as pd
 from mbgeo.arrays import Flags, Floats, Ints
 from mbgeo.data import censoring, random_terms, tables
 from mbgeo.data.formula import Formula, Variable
+from mbgeo.data.kernel_columns import KernelColumns
 from mbgeo.errors import DataError, ModelError
-from mbgeo.kernels.locations import Covariate
 
 # Keys of ``Rows.extras``.
 SAMPLE = "sample"  # rows with the same number are one sample, and may share their errors
@@ -54,12 +54,15 @@ class Auxiliary:
     groups: tuple[Grouping, ...] = ()
     trials: Hashable | None = None  # a column, or one number for all rows
     censored: Hashable | None = None  # a column of sides, or a pair of columns of limits
-    # Each alias is a key of ``Rows.extras`` and of ``Locations.columns``.
-    of_kernel: tuple[Variable, ...] = ()
+    of_kernel: KernelColumns = field(default_factory=KernelColumns)
 
     @classmethod
     def of(
-        cls, groups: list[Hashable], trials: Any, censored: Any, of_kernel: Iterable[Covariate] = ()
+        cls,
+        groups: list[Hashable],
+        trials: Any,
+        censored: Any,
+        of_kernel: KernelColumns | None = None,
     ) -> "Auxiliary":
         censored = tuple(censored) if isinstance(censored, list) else censored
         for option, names in {"groups": groups, "trials": [trials], "censored": [censored]}.items():
@@ -67,8 +70,12 @@ class Auxiliary:
                 tables.check_column_name(option, name)
         if isinstance(censored, tuple) and len(censored) != 2:
             raise ModelError("censored names one column of sides, or a lower and an upper limit.")
-        variables = tuple(Variable(one.key, one.column, one.is_factor) for one in of_kernel)
-        return cls(tuple(Grouping(name, (name,)) for name in groups), trials, censored, variables)
+        return cls(
+            tuple(Grouping(name, (name,)) for name in groups),
+            trials,
+            censored,
+            of_kernel or KernelColumns(),
+        )
 
     def with_terms_of(self, formula: Formula, columns: Iterable[Hashable]) -> "Auxiliary":
         """With the formula's random terms after its own groups."""
@@ -89,21 +96,21 @@ class Auxiliary:
     @property
     def factors(self) -> list[Hashable]:
         """The columns that hold labels."""
-        own = [variable.column for variable in self.of_kernel if variable.is_factor]
+        own = [one.column for one in self.of_kernel.of_kind("levels")]
         return [name for group in self.groups for name in group.columns] + own
 
     @property
     def columns(self) -> list[Hashable]:
         limits = self.censored if isinstance(self.censored, tuple) else (self.censored,)
         trials = [] if self._has_one_size else [self.trials]
-        return [*self.factors, *(one.column for one in self.of_kernel), *trials, *limits]
+        return [*self.factors, *trials, *limits]
 
     def presence(
         self, frame: pd.DataFrame, *, training: bool, observed: bool
     ) -> dict[Hashable, Flags]:
         """Where each needed column has a value. A new row without a group is of a new one."""
         names = [name for group in self.groups for name in group.columns] * training
-        names += [variable.column for variable in self.of_kernel]
+        names += self.of_kernel.names(frame.columns)
         if self.trials is not None and not self._has_one_size and observed:
             names.append(self.trials)
         return {name: tables.column(frame, name).notna().to_numpy() for name in names}
@@ -117,23 +124,15 @@ class Auxiliary:
         groups = (
             g._replace(levels=(*tables.levels_of(g.labels(frame)[kept]),)) for g in self.groups
         )
-        variables = (
-            one.with_levels_of(frame[one.column][kept]) if one.is_factor else one
-            for one in self.of_kernel
-        )
-        return replace(self, groups=tuple(groups), of_kernel=tuple(variables))
+        of_kernel = self.of_kernel.learn(frame[kept]) if self.of_kernel else self.of_kernel
+        return replace(self, groups=tuple(groups), of_kernel=of_kernel)
 
     def read(self, frame: pd.DataFrame, kept: Flags) -> dict[str, Any]:
         extras = {}
         if self.groups:
             extras[GROUPS] = np.column_stack([g.numbers(frame)[kept] for g in self.groups])
-        for alias, name, is_factor, levels in self.of_kernel:
-            values = tables.column(frame, name)[kept]
-            extras[alias] = (
-                tables.level_codes(values, levels, extend=True)
-                if is_factor
-                else tables.as_numbers(values)
-            )
+        if self.of_kernel:
+            extras |= self.of_kernel.read(frame[kept])
         if self._has_one_size:
             extras[TRIALS] = np.full(kept.sum(), self.trials, dtype=float)
         elif self.trials in frame.columns:

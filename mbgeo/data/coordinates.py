@@ -13,6 +13,7 @@ from mbgeo.data.crs import EARTH_RADIUS_KM, LATITUDE, LONGITUDE, UNSTATED, Crs, 
 from mbgeo.data.rasters import Georeference
 from mbgeo.errors import DataError, ModelError, listing, warn
 from mbgeo.kernels.base import Kernel
+from mbgeo.kernels.locations import Axes
 from mbgeo.refusals import refuse
 
 Coords: TypeAlias = str | Sequence[Hashable] | None
@@ -232,15 +233,13 @@ class Coordinates:
             return points
         return np.column_stack([longitudes.gathered(points[:, 0]), points[:, 1:]])
 
-    def admit(self, kernel: Kernel) -> Kernel:
-        """The kernel for this space, if it is valid here."""
+    def admit(self, kernel: Any, axes: Axes | None = None) -> Kernel:
+        """The kernel for this space and any further ``axes``, if it is valid there."""
         if not isinstance(kernel, Kernel):
             raise ModelError(
                 f"kernel must be one such as mbgeo.Matern(smoothness=1.5), not {kernel!r}."
             )
-        if kernel.is_anisotropic and self.geographic:
-            refuse("anisotropy", "longitude and latitude")
-        return kernel.in_dimension(self.dimension)
+        return kernel.placed(axes or Axes(self.dimension, self.geographic))
 
     def require_planar(self, feature: str) -> None:
         if self.geographic:

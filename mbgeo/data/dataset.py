@@ -10,7 +10,7 @@ import pandas as pd
 
 from mbgeo.arrays import Flags, Floats, Ints, require_unforked
 from mbgeo.data import formula as formulas
-from mbgeo.data import geometry, longitudes, tables
+from mbgeo.data import geometry, longitudes, tables, times
 from mbgeo.data.areas import SIZE, Areas, Nodes
 from mbgeo.data.auxiliary import LIMITS, SLOPES, Auxiliary
 from mbgeo.data.coordinates import Coordinates, Coords
@@ -19,7 +19,7 @@ from mbgeo.data.crs import CrsLike
 from mbgeo.data.formula import Column, Design, Formula, Variable
 from mbgeo.data.rows import Rows, in_batches, spread_to_nodes, varying
 from mbgeo.errors import DataError, ModelError, listing, warn
-from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.locations import TIME, Axes, Locations
 from mbgeo.refusals import refuse
 
 _SHAPES = "_shapes_"  # the column in which a saved table holds its polygons
@@ -73,11 +73,11 @@ class Dataset:
         frame, points = coordinates.tabulate(frame, areas=areas is not None)
         try:
             used = formulas.columns_in(formula, (*frame.columns, *bands), context or {})
+            read_by_kernel = auxiliary.of_kernel.names((*frame.columns, *bands))
         except DataError as error:
             raise DataError(
                 f"{error}" + f" The covariates are {listing(bands)}." * bool(bands)
             ) from None
-        read_by_kernel = [variable.column for variable in auxiliary.of_kernel]
         rasters = Covariates.of(bands, [*used, strata, noise, *read_by_kernel], coordinates)
         nodes = None
         if areas is not None and coordinates.has_areas(given):
@@ -92,7 +92,7 @@ class Dataset:
         auxiliary = auxiliary.with_terms_of(parsed, frame.columns)
         groups = None if strata is None else Variable("_stratum_", strata, True)
         blank: Any = None
-        names = [*coordinates.names, *used, strata, noise, *auxiliary.columns]
+        names = [*coordinates.names, *used, strata, noise, *auxiliary.columns, *read_by_kernel]
         source = {n: tables.column(frame, n).array.copy() for n in names if n in frame.columns}
         if nodes is not None:  # loading cuts the polygons up, and samples the rasters, anew
             source |= dict.fromkeys(nodes.sampled, np.full(len(frame), np.nan))
@@ -147,13 +147,40 @@ class Dataset:
         """Where some rows are, by default its own, with the columns that the kernel reads."""
         points = self.points if rows is None else self.coordinates.embed(rows.coordinates)
         rows = self.rows if rows is None else rows
-        # Levels are numbered in units past any distance, for neighbour searches to use.
-        apart = self.auxiliary.of_kernel and (4 * np.ptp(self.points, axis=0).sum() or 1.0)
+        return self.auxiliary.of_kernel.locate(
+            points - origin, rows.stratum, rows.extras, self.points
+        )
+
+    @property
+    def axes(self) -> Axes:
+        return self.auxiliary.of_kernel.axes(self.coordinates)
+
+    @property
+    def time(self) -> Hashable | None:
+        """The name of that column."""
+        return self.auxiliary.of_kernel.time
+
+    @property
+    def time_unit(self) -> str:
+        """For a label."""
+        return "" if self.auxiliary.of_kernel.learnt[TIME].kind == times.NUMBERS else " (days)"
+
+    def columns_read(self, *, covariates: bool = True) -> list[Hashable]:
+        """Those that new rows need beside their coordinates, with any time first."""
+        used = (*self.formula.covariates * covariates, self.strata)
+        return [*dict.fromkeys(self.auxiliary.of_kernel.names() + [v.column for v in used if v])]
+
+    def used_rows(self) -> pd.DataFrame:
+        """Those of the table, with the columns that the kernel reads."""
         columns = {
-            one.alias: rows.extras[one.alias] * (apart if one.is_factor else 1)
-            for one in self.auxiliary.of_kernel
+            name: self.source[name][self.rows.kept] for name in self.auxiliary.of_kernel.names()
         }
-        return Locations.of(points - origin, rows.stratum, columns=columns or None)
+        return pd.DataFrame(columns, pd.RangeIndex(self.count))
+
+    def spanned(self, support: Floats) -> tuple[Hashable, ...]:
+        """The columns that the nodes of a support move: the coordinates, and perhaps time."""
+        names = self.coordinates.names
+        return (*names, self.time) if support.shape[2] > len(names) + 1 else names
 
     def facts(self) -> dict[str, str]:
         """What a summary says of the data."""
@@ -162,6 +189,10 @@ class Dataset:
         facts = {"Formula": self.formula.text, "Rows": rows}
         if unit:
             facts["Distances"] = "chords, in km" if self.coordinates.geographic else f"in {unit}"
+        if self.time is not None:
+            facts["Time"] = (
+                f"{self.time}{self.time_unit}, at {len(np.unique(self.rows.extras[TIME])):,} values"
+            )
         return facts
 
     def subset(self, chosen: Flags) -> "Dataset":
@@ -217,7 +248,7 @@ class Dataset:
 
     def averaged_design(self, rows: Rows, support: Floats) -> Design:
         """The design's mean over each row's support, if it varies there."""
-        if not len(support) or not varying(rows, self.formula, self.coordinates.names):
+        if not len(support) or not varying(rows, self.formula, self.spanned(support)):
             return rows.design
         parts = []
         for batch, nodes in in_batches(rows, support):
@@ -229,10 +260,12 @@ class Dataset:
 
     def at_nodes(self, rows: Rows, support: Floats) -> Rows:
         """A point for each node, row by row, with the covariates and the design there."""
-        nodes = spread_to_nodes(rows, support, self.formula, self.coordinates.names)
-        for variable in self.auxiliary.of_kernel:
-            nodes.extras[variable.alias] = rows.extras[variable.alias].repeat(support.shape[1])
-        if not len(support) or not varying(rows, self.formula, self.coordinates.names):
+        nodes = spread_to_nodes(rows, support, self.formula, self.spanned(support))
+        for key in (one.key for one in self.auxiliary.of_kernel.covariates):
+            nodes.extras[key] = rows.extras[key].repeat(support.shape[1], axis=0)
+        if support.shape[2] > rows.coordinates.shape[1] + 1 and TIME in nodes.extras:
+            nodes.extras[TIME] = nodes.extras[TIME] + support[..., -2].ravel()
+        if not len(support) or not varying(rows, self.formula, self.spanned(support)):
             return nodes
         return nodes._replace(design=self.design_of(nodes))
 
@@ -261,7 +294,7 @@ class Dataset:
         wanted = formula.variables if observed else formula.covariates if covariates else ()
         wanted = (*wanted, *filter(None, [strata]))
         columns = [variable.column for variable in wanted] + [self.noise] * observed
-        columns += [variable.column for variable in self.auxiliary.of_kernel]
+        columns += self.auxiliary.of_kernel.names((*frame.columns, *self.rasters.layers))
         _fill(frame, self.rasters, columns, coordinates, self.coordinates, nodes)
         values, auxiliary = {}, self.auxiliary
         if observed:

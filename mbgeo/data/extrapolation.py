@@ -54,8 +54,7 @@ def rows_by_tile(dataset: Dataset, lazy: Any) -> Iterator[Rows]:
 
     grid = rasters.as_dataset(lazy).unify_chunks()
     corner = tables.as_frame(grid.isel(dict.fromkeys(grid.sizes, slice(1))))
-    used = [variable.column for variable in dataset.formula.covariates]
-    used += [*dataset.coordinates.as_given(corner).names, dataset.strata and dataset.strata.column]
+    used = [*dataset.coordinates.as_given(corner).names, *dataset.columns_read()]
     unused = [name for name, band in grid.data_vars.items() if band.ndim and name not in used]
     reference = rasters.georeference(grid)
     for window in slices_from_chunks(tuple(grid.chunks.values())):

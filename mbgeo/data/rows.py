@@ -13,6 +13,14 @@ from mbgeo.data.auxiliary import TRIALS
 from mbgeo.data.formula import Design, Formula, Variable
 
 _NODES_AT_ONCE = 1 << 20
+PERIOD = "period"  # a key of ``Rows.extras``: the offsets in time over which an area is averaged
+
+
+def over_period(nodes: Floats, offsets: Floats) -> Floats:
+    """Each node at each offset in time, which comes before its weight. Leading axes are rows."""
+    count, repeated = offsets.shape[-1], nodes.repeat(offsets.shape[-1], axis=-2)
+    later = np.tile(offsets, nodes.shape[-2])[..., None]
+    return np.concatenate([repeated[..., :-1], later, repeated[..., -1:] / count], axis=-1)
 
 
 class Rows(NamedTuple):
@@ -50,7 +58,8 @@ class Rows(NamedTuple):
         if (flat := self.extras.get(SUPPORT)) is None:
             return None
         width = self.coordinates.shape[1] + 1
-        return flat.reshape(len(flat), flat.shape[1] // width, width)
+        nodes = flat.reshape(len(flat), flat.shape[1] // width, width)
+        return over_period(nodes, self.extras[PERIOD]) if PERIOD in self.extras else nodes
 
     @property
     def trials(self) -> Floats:
@@ -96,7 +105,8 @@ def spread_to_nodes(
     for variable in varying(rows, formula, axes):
         alias, sampled = variable.alias, rows.extras.get(SAMPLED + variable.alias)
         if sampled is None:
-            inputs[alias] += offsets[:, axes.index(variable.column)]
+            is_time = axes.index(variable.column) >= rows.coordinates.shape[1]
+            inputs[alias] += offsets[:, -1 if is_time else axes.index(variable.column)]
         elif variable.is_factor:
             codes = sampled.ravel().astype(int)
             inputs[alias] = pd.Categorical.from_codes(codes, dtype=inputs[alias].dtype)
@@ -106,7 +116,7 @@ def spread_to_nodes(
     return Rows(
         pd.MultiIndex.from_product([list(labels), range(each)]),
         np.ones(len(owner), dtype=bool),
-        rows.coordinates[owner] + offsets,
+        rows.coordinates[owner] + offsets[:, : rows.coordinates.shape[1]],
         inputs,
         Design(*(part[owner] for part in rows.design)),
         None if rows.stratum is None else rows.stratum[owner],

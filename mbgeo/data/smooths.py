@@ -66,6 +66,12 @@ def smooth(
     return FactorValues(columns, kind="numerical", spans_intercept=False)
 
 
+@stateful_transform
+def small_smooth(*variables: Any, k: int | None = None, _state: Any = None, **options: Any) -> Any:
+    """``s()`` where there is no penalty, and so by default few columns."""
+    return smooth(*variables, k=k or 5 * len(variables), _state=_state, **options)
+
+
 def _is_factor(values: Any) -> bool:
     kind = getattr(getattr(values, "__formulaic_metadata__", None), "kind", None)
     is_declared = getattr(kind, "value", None) == "categorical"

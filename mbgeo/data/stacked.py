@@ -48,7 +48,7 @@ class Stacked(Dataset):
             parts[name] = _read(name, formula, table, noise=noise, **options)
             if (crs := parts[name].coordinates.crs).is_known:  # later tables are reprojected to it
                 options["crs"] = crs.text
-        parts = _with_common_levels(parts)
+        parts = _read_alike(parts)
         first, each = next(iter(parts.values())), [part.rows for part in parts.values()]
 
         def joined(field: str) -> Any:
@@ -56,7 +56,9 @@ class Stacked(Dataset):
 
         stratum = np.repeat(np.arange(len(each)), [len(rows.noise) for rows in each])
         if separate:  # the k-th measurements of the variables at a site belong together
-            site = numbered(np.concatenate([part.locations().keys() for part in parts.values()]))
+            site = numbered(
+                np.concatenate([part.locations().site_keys() for part in parts.values()])
+            )
             repeat = pd.Series(site).groupby([site, stratum]).cumcount()
             sample = numbered(np.column_stack([site, repeat]))
         else:
@@ -116,7 +118,7 @@ class Stacked(Dataset):
 
     @functools.cached_property
     def site(self) -> Ints:
-        return numbered(self.locations()._replace(stratum=None).keys())
+        return numbered(self.locations()._replace(stratum=None).site_keys())
 
     def facts(self) -> dict[str, str]:
         counts = zip(self.parts, np.bincount(np.asarray(self.rows.stratum)), strict=True)
@@ -142,6 +144,9 @@ class Stacked(Dataset):
         parts = list(self.parts.values())
         start, own = sum(len(part.rows.kept) for part in parts[:index]), parts[index].rows.kept
         return parts[index].subset(self.rows.kept[start : start + len(own)][own])
+
+    def used_rows(self) -> pd.DataFrame:
+        return pd.concat([part.used_rows() for part in self.parts.values()], ignore_index=True)
 
     def focused(self, index: int) -> "Stacked":
         return replace(self, focus=index, formula=list(self.parts.values())[index].formula)
@@ -173,7 +178,9 @@ class Stacked(Dataset):
         positions = self.by_sample()
         sample = len(positions) + np.flatnonzero(rows.kept)
         lacking = np.flatnonzero((positions[:, self.focus] < 0) & (positions >= 0).any(axis=1))
-        known, new = (self.locations(one)._replace(stratum=None).keys() for one in (None, rows))
+        known, new = (
+            self.locations(one)._replace(stratum=None).site_keys() for one in (None, rows)
+        )
         found = first_matches(known[positions[lacking].max(axis=1)], new)
         # Only one measurement can complete a sample.
         completes = (found >= 0) & ~pd.Series(found).duplicated().to_numpy()
@@ -185,29 +192,26 @@ class Stacked(Dataset):
         )
 
 
-def _with_common_levels(parts: dict[str, Dataset]) -> dict[str, Dataset]:
-    """Each factor that the kernel reads has one numbering for all the variables."""
+def _read_alike(parts: dict[str, Dataset]) -> dict[str, Dataset]:
+    """The kernel's columns get one set of levels, means and bases for all the variables."""
     if any(part.auxiliary.groups for part in parts.values()):
         refuse("several variables", "groups")
-    common = []
-    for each in zip(*(part.auxiliary.of_kernel for part in parts.values()), strict=True):
-        levels = {tables.level_name(level): level for one in each for level in one.levels}
-        common.append(each[0]._replace(levels=tuple(levels.values())))
-
-    def renumbered(part: Dataset) -> Dataset:
-        extras = dict(part.rows.extras)
-        for old, new in zip(part.auxiliary.of_kernel, common, strict=True):
-            if old.is_factor:
-                numbers = tables.level_codes(pd.Series(old.levels, dtype=object), new.levels)
-                extras[old.alias] = numbers[extras[old.alias]]
-        auxiliary = replace(part.auxiliary, of_kernel=tuple(common))
-        return replace(part, auxiliary=auxiliary, rows=part.rows._replace(extras=extras))
-
-    return {name: renumbered(part) for name, part in parts.items()} if common else parts
+    if not (reader := next(iter(parts.values())).auxiliary.of_kernel):
+        return parts
+    frames = [part.used_rows() for part in parts.values()]
+    reader = reader.learn(pd.concat(frames, ignore_index=True))
+    return {
+        name: replace(
+            part,
+            auxiliary=replace(part.auxiliary, of_kernel=reader),
+            rows=part.rows._replace(extras=part.rows.extras | reader.read(frame)),
+        )
+        for (name, part), frame in zip(parts.items(), frames, strict=True)
+    }
 
 
 def _kernel_columns(parts: dict[str, Dataset]) -> dict[str, Floats]:
-    keys = [one.alias for one in next(iter(parts.values())).auxiliary.of_kernel]
+    keys = [one.key for one in next(iter(parts.values())).auxiliary.of_kernel.covariates]
     return {key: np.concatenate([part.rows.extras[key] for part in parts.values()]) for key in keys}
 
 

@@ -126,7 +126,10 @@ def as_numbers(values: pd.Series) -> Floats:
 
 def _text_error(values: pd.Series) -> DataError:
     if values.dtype.kind in "mM":
-        return DataError(f"Column {values.name!r} holds times. Convert them to numbers first.")
+        return DataError(
+            f"Column {values.name!r} holds times. For a space-time model, name it with time= "
+            "and not among the coordinates. For a covariate, convert it to numbers."
+        )
     given = values.notna().to_numpy()
     bad = given & pd.to_numeric(values.astype(object), errors="coerce").isna().to_numpy()
     bad = bad if bad.any() else given

@@ -8,15 +8,17 @@ import pandas as pd
 
 from mbgeo.arrays import Floats
 from mbgeo.kernels.base import Kernel
-from mbgeo.kernels.parameters import Parameter
+from mbgeo.kernels.locations import TIME
+from mbgeo.kernels.parameters import Kind, Parameter
 from mbgeo.problems import building
 from mbgeo.problems.problem import Problem
 from mbgeo.refusals import refuse
 from mbgeo.variography import cross
 from mbgeo.variography.empirical import Binning, Bins, whole_pairs
 
-OPTIONS = ("cutoff", "width", "edges", "estimator", "directions", "tolerance")
+OPTIONS = ("cutoff", "width", "edges", "time_edges", "estimator", "directions", "tolerance")
 _COMPASS = (0.0, 45.0, 90.0, 135.0)
+_DIPPING = tuple((45.0 * k, 45.0) for k in range(8))
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,14 @@ class Empirical:
         """With directions, unless the options say otherwise, where the kernel is anisotropic."""
         refuse(*problem.features - {"groups", "smooths"}, "variogram fit")
         coordinates, anisotropic = problem.dataset.coordinates, problem.process.is_anisotropic
-        if options.get("directions") is not None:
-            coordinates.require_planar("A direction")
-        elif anisotropic:
-            options["directions"] = _COMPASS + ("vertical",) * (coordinates.dimension == 3)
+        if anisotropic and options.get("directions") is None:
+            is_tilted = any(slot.role.kind is Kind.TILT for slot in problem.process.slots)
+            upwards = ("vertical", *_DIPPING * is_tilted) * (len(coordinates.names) == 3)
+            options["directions"] = _COMPASS + upwards
+        options |= {
+            "times": problem.dataset.rows.extras.get(TIME),
+            "geographic": coordinates.geographic,
+        }
         binning = Binning.of(problem.dataset.points, anisotropic=anisotropic, **options)
         return cls(problem, binning, _binned(problem, binning, pseudo, problem.residuals), pseudo)
 
@@ -52,6 +58,8 @@ class Empirical:
             "tolerance": binning.tolerance,
             "directions": binning.directions or None,
         }
+        if binning.time_edges is not None:
+            found["time_edges"] = binning.time_edges
         if binning.bandwidth is not None:
             found["bandwidth"] = binning.bandwidth
             found["vertical_tolerance"] = binning.vertical_tolerance
@@ -72,6 +80,9 @@ class Empirical:
         table = pd.DataFrame(
             {"pairs": whole_pairs(bins.pairs), "distance": bins.distance, "gamma": bins.gamma[:, 0]}
         )
+        if self.binning.time_edges is not None:  # each class of lags shows as its mean
+            totals = (np.bincount(bins.time_class, bins.pairs * w) for w in (bins.elapsed, 1))
+            table["time_lag"] = np.divide(*(total[bins.time_class] for total in totals))
         if directions:
             table["direction"] = [directions[k] for k in bins.direction]
         names = np.array(self.problem.process.strata, dtype=object)
@@ -98,8 +109,9 @@ def spreads(problem: Problem) -> Floats:
 def _binned(problem: Problem, binning: Binning, pseudo: bool | None, residuals: Floats) -> Bins:
     # Only pairs within a level show the whole of a kernel's variogram.
     factors = [one for kernel in problem.process.kernels for one in kernel.covariates()]
-    sites = problem.dataset.locations().levels_apart(one for one in factors if one.is_factor)
-    sites = sites._replace(columns=None)
+    sites = problem.dataset.locations().levels_apart(one for one in factors if one.kind == "levels")
+    axes = sites.axes[: binning.dimension + (binning.time_edges is not None)]
+    sites = sites._replace(axes=axes, columns=None)
     if not problem.variables:
         return binning.estimate(sites, residuals, problem.weighed_noise)
     by_sample = problem.stacked.by_sample()

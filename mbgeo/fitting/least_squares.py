@@ -47,9 +47,14 @@ def fit(empirical: Empirical, weights: str) -> Fitted:
     process = problem.process
     features = {"group": "groups", "random slope": "groups", "smooth": "smooths"}
     refuse(*(features.get(slot.field, "") for slot in problem.space.slots), "variogram fit")
+    columns = [c for kernel in process.kernels for c in kernel.covariates() if c.kind != "levels"]
+    if process.free and (
+        process.varying() or any(c.column != problem.dataset.time for c in columns)
+    ):
+        refuse("varying", "variogram fit")
     if process.free:
         require_estimable(problem)
-    axes = {direction % 180 for direction in binning.directions if not isinstance(direction, str)}
+    axes = {direction % 180 for direction in binning.directions if isinstance(direction, float)}
     if process.estimates_anisotropy and len(axes) < 3:
         raise ModelError("Estimating anisotropy needs at least three directions.")
     found, curves, settled = fitting.fit(

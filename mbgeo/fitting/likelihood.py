@@ -65,9 +65,8 @@ def _lacks_structure(fitted: Fitted) -> bool:
     kinds = [slot.role.kind for slot in problem.space.slots if slot.term is not None]
     if Kind.VARIANCE not in kinds and Kind.LENGTH not in kinds:
         return False
-    without = (
-        _refitted_without_field if problem.is_latent or problem.penalty else _gaussian_without_field
-    )
+    needs_search = problem.is_latent or problem.penalty or problem.process.varying_nugget
+    without = _refitted_without_field if needs_search else _gaussian_without_field
     return bool(abs(fitted.loglik - without(fitted)) < _CHANCE_GAIN)
 
 
@@ -95,7 +94,7 @@ def _refitted_without_field(fitted: Fitted) -> float:
     spatial = [index for index in process.free if process.slots[index].term is not None]
     fields = [index for index in spatial if process.slots[index].role.is_variance]
     nuggets = [index for index in process.free if process.slots[index].field == "nugget"]
-    start[nuggets] += start[fields].sum()
+    start[nuggets] += start[fields] @ process.is_sill[fields]
     start[fields] = 0
     likelihood: Any = fitted.likelihood.profiling(False)
     if fitted.problem.is_latent:

@@ -21,7 +21,9 @@ def on_limits(space: Space, values: Floats) -> list[str]:
     process, endless, notes = space.process, space.endless_ranges(values), []
     for index, side in space.limits_met(values).items():
         slot, value = process.slots[index], values[index]
-        if index in endless:
+        if index in endless and slot.field == "time_range":
+            note = f"{slot.name} stopped at its limit: the field does not change with time."
+        elif index in endless:
             note = (
                 f"The fit improves for ever with {slot.name}, which stopped at its limit of "
                 f"{LONGEST_RANGE} times the data's extent. The variogram has no sill within the "
@@ -36,11 +38,11 @@ def on_limits(space: Space, values: Floats) -> list[str]:
             note = f"The estimate of {slot.name} is at its {side} limit of {value:.4g}."
         notes.append(note)
     for index in space.runaway_ranges(values):
-        if index not in endless:
+        if index not in endless and process.slots[index].field != "time_range":
             notes.append(
                 f"The estimate of {process.names[index]} is "
-                f"{values[index] / space.scales.extent:.0f} times the data's extent, as good as "
-                "no limit. The variogram has no sill within the data."
+                f"{values[index] / space.scales.along(index).extent:.0f} times the data's "
+                "extent, as good as no limit. The variogram has no sill within the data."
                 + _what_is_determined(space, values, index)
             )
     return notes

@@ -34,7 +34,7 @@ def of(
     Where a model may have several, each chain seeks its own, so that R-hat shows what lies apart.
     """
     found = [laplace(likelihood, prior, prior.start(space.unit))]
-    lengths = [slot for slot in space.slots if slot.role.kind is Kind.LENGTH]
+    lengths = {slot.term for slot in space.slots if slot.role.kind is Kind.LENGTH}
     is_rugged = any(term.ruggedness for term in space.process.terms())
     if (len(lengths) > 1 or (lengths and is_rugged)) and likelihood.solver.count <= _MOST_SEARCHED:
         # A Latin hypercube, so that every range starts both short and long.

@@ -229,7 +229,7 @@ _transform_all = jax.jit(jax.vmap(Prior.transform, in_axes=(None, 0)))
 def _default(space: Space, k: int) -> Any:
     import numpyro.distributions as dist
 
-    slot, unit, scales = space.slots[k], float(space.unit[k]), space.scales
+    slot, unit, scales = space.slots[k], float(space.unit[k]), space.scales.along(space.free[k])
     match slot.role.kind:
         case Kind.VARIANCE if slot.field == "smooth":
             return dist.LogNormal(float(np.log(unit)), 3.0)
@@ -250,6 +250,10 @@ def _default(space: Space, k: int) -> Any:
             unit_interval, shape = dist.constraints.unit_interval, slot.role.concentration
             stretch = dist.transforms.AffineTransform(-1.0, 2.0, domain=unit_interval)
             return dist.TransformedDistribution(dist.Beta(shape, shape), stretch)
+        case Kind.TILT:
+            return dist.Uniform(*map(float, (space.least[k], space.most[k])))
+        case Kind.EFFECT:
+            return dist.Normal(0.0, 0.5 * unit)
         case Kind.ANGLE:
             lower, upper = slot.setting.within(-np.inf, np.inf)
             lower = lower if np.isfinite(lower) else min(upper - 180, 0)

@@ -8,8 +8,11 @@ from scipy.spatial import KDTree
 from mbgeo.arrays import Floats, spread
 from mbgeo.kernels.anisotropy import RATIO
 from mbgeo.kernels.base import Stationary
+from mbgeo.kernels.locations import Locations
 from mbgeo.kernels.parameters import Kind
 from mbgeo.kernels.process import Process, Slot
+
+_ALONG_AN_AXIS = ("range", "time_range", "slope")
 
 
 class Scales(NamedTuple):
@@ -20,7 +23,8 @@ class Scales(NamedTuple):
     log_centre: float  # the mean log response, where there is a transform
     most_variance: float  # in units of that variance
     thinnest: dict[int | None, float]  # the least ratio of each term whose angle is estimated
-    mean_squares: Any = None  # by slot, of what a variance's effects multiply, where not 1
+    mean_squares: Any = None  # by slot, of the column that a parameter multiplies, where not 1
+    further: Any = None  # by slot, the first three fields for an axis outside space
 
     @classmethod
     def of(
@@ -36,16 +40,35 @@ class Scales(NamedTuple):
         thinnest = {term: _thinnest(points) for term in turning}
         return cls(*apart, variance, log_centre, most_variance or 1e14, thinnest)
 
+    def with_further_axes(self, process: Process, sites: Locations) -> "Scales":
+        further = {}
+        for index, slot in enumerate(process.slots):
+            if (axis := process.axis_of(index)) is not None and slot.field in _ALONG_AN_AXIS:
+                closest, spacing, extent = _distances(sites.axes[axis][:, None])
+                period = getattr(process.terms()[slot.term or 0], "period", np.inf)
+                further[index] = closest, min(spacing, period / 12), min(extent, period)
+        return self._replace(further=further)
+
+    def along(self, index: int) -> "Scales":
+        """With the distances of the axis along which a parameter is measured."""
+        own = (self.further or {}).get(index)
+        return self if own is None else self._replace(closest=own[0], spacing=own[1], extent=own[2])
+
+    def size_of(self, index: int) -> float:
+        return (self.mean_squares or {}).get(index, 1.0)
+
     def variance_unit(self, process: Process, index: int) -> float:
         """The natural size of a variance or a slope, before ``couplings`` apply."""
         slot = process.slots[index]
-        unit = float(self.variance[slot.stratum]) / (self.mean_squares or {}).get(index, 1.0)
+        unit = float(self.variance[slot.stratum]) / self.size_of(index)
         if slot.field != "slope":
             return unit
         power = process.find("power", slot.term)
         if power is not None and process.slots[power].is_free:
             return unit
-        return unit / self.extent ** (1 if power is None else process.slots[power].setting)
+        return unit / self.along(index).extent ** (
+            1 if power is None else process.slots[power].setting
+        )
 
     def couplings(self, process: Process) -> Floats:
         """How the log of each variance's unit grows with each free exponent.
@@ -58,7 +81,7 @@ class Scales(NamedTuple):
                 if process.slots[index].field == "boxcox" and slot.role.is_variance:
                     matrix[other, index] = 2 * self.log_centre
                 if slot.field == "slope" and process.find("power", slot.term) == index:
-                    matrix[other, index] = -np.log(self.extent)
+                    matrix[other, index] = -np.log(self.along(other).extent)
         return matrix
 
 
@@ -99,6 +122,6 @@ def reaches(process: Process, values: Floats) -> dict[int, float]:
     return {
         index: term.reach()
         for index, slot in enumerate(process.slots)
-        if slot.field == "range" and slot.term is not None
+        if slot.field in ("range", "time_range") and slot.term is not None
         if isinstance(term := terms[slot.term], Stationary)
     }

@@ -159,7 +159,7 @@ def follow_ridges(objective: Objective, space: Space, best: Optimum, replicates:
     """
     slack = min(objective.tolerance, _UNSEEN_GAIN)
     for k, slot in enumerate(space.slots):
-        if space.free[k] not in space.reaches:
+        if space.free[k] not in space.reaches or slot.field == "time_range":
             continue
         length = best.point[replicates, k]
         is_long = (length > 0) & (length < space.upper[k]) & np.isfinite(best.value[replicates])
@@ -210,7 +210,8 @@ def with_terms_swapped(space: Space, values: Floats) -> list[Floats]:
 
     for first, second in combinations((i for i in space.free if i in space.reaches), 2):
         one, other = sills(first), sills(second)
-        if slots[first].stratum == slots[second].stratum and len(one) == len(other):
+        is_alike = slots[first].stratum == slots[second].stratum and len(one) == len(other)
+        if is_alike and space.process.axis_of(first) == space.process.axis_of(second):
             starts.append(swapped := values.copy())
             swapped[:, one + other] = values[:, other + one]
             stretch = space.reaches[second] / space.reaches[first]
@@ -247,9 +248,8 @@ def sweep_ranges(objective: Objective, space: Space, best: Optimum, reach: float
         for replicate, (point, curvature) in enumerate(
             zip(best.point, best.curvature, strict=True)
         ):
-            shortest = np.log(
-                space.scales.spacing / space.scales.extent / space.reaches[space.free[k]]
-            )
+            scales = space.scales.along(space.free[k])
+            shortest = np.log(scales.spacing / scales.extent / space.reaches[space.free[k]])
             centre = np.clip(point[k], shortest, 0.7)
             line = np.linspace(
                 max(centre - reach, shortest),
@@ -293,7 +293,7 @@ def has_several_peaks(space: Space) -> bool:
     terms = space.process.terms()
     lengths = [slot.term for slot in space.slots if slot.role.kind is Kind.LENGTH]
     return (
-        len(lengths) > 1
+        len(set(lengths)) > 1
         or space.process.estimates_anisotropy
         or any(terms[term].ruggedness for term in lengths if term is not None)
     )
@@ -307,7 +307,8 @@ def is_doubtful(space: Space, best: Optimum) -> Flags:
     practical = space.values(best.point)[:, space.free[lengths]] * [
         space.reaches[i] for i in space.free[lengths]
     ]
-    return ~best.converged | ((errors > 0.55) | (practical < 4 * space.scales.spacing)).any(axis=1)
+    spacings = np.array([space.scales.along(index).spacing for index in space.free[lengths]])
+    return ~best.converged | ((errors > 0.55) | (practical < 4 * spacings)).any(axis=1)
 
 
 def _best(found: Optimum, owners: Ints, best: Optimum | None) -> Optimum:
@@ -332,8 +333,9 @@ def low_discrepancy(count: int, dimension: int) -> Floats:
 
 def candidates(space: Space, cube: Floats) -> Floats:
     """Plausible parameter vectors, one for each point of the unit cube."""
-    scales, free = space.scales, np.empty_like(cube)
+    free = np.empty_like(cube)
     for k, slot in enumerate(space.slots):
+        scales = space.scales.along(space.free[k])
         typical, reach = space.typical[space.free[k]], space.reaches.get(space.free[k], 1)
         low, high = {
             Kind.VARIANCE: (0.1, 30.0) if slot.field == "smooth" else (0.3, 1.0),
@@ -343,7 +345,9 @@ def candidates(space: Space, cube: Floats) -> Floats:
             Kind.RATIO: (0.1, 0.9) if slot.field == "ratio" else (3e-3, 2.0),
             Kind.ANGLE: slot.setting.within(0, 180),
             Kind.EXPONENT: (-0.5, 1.0),
-            Kind.CORRELATION: (0.0, 0.0),
+            Kind.CORRELATION: (slot.role.typical,) * 2,
+            Kind.TILT: slot.setting.within(*((0, 180) if slot.field == "angle" else (-60, 60))),
+            Kind.EFFECT: (0.0, 0.0),
         }[slot.role.kind]
         if space.linear[k]:
             free[:, k] = low + (high - low) * cube[:, k]

@@ -1,6 +1,7 @@
 """The coordinates in which the optimiser moves, and their limits."""
 
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,13 @@ LONGEST_RANGE = 100  # in extents of the data
 RUNAWAY_RANGE = 10  # past so many extents, the data cannot tell a range from an endless one
 # A variance has the coordinate log(variance / unit + floor), so that it can reach zero.
 _FLOOR = 1e-4
-LINEAR = (Kind.ANGLE, Kind.EXPONENT, Kind.CORRELATION)  # all others move as logs
+LINEAR = (
+    Kind.ANGLE,
+    Kind.EXPONENT,
+    Kind.CORRELATION,
+    Kind.TILT,
+    Kind.EFFECT,
+)  # all others move as logs
 _DEGREES = 30.0  # per unit of an angle's coordinate
 
 
@@ -32,7 +39,7 @@ def ellipses(process: Process, plain: set[int]) -> list[Ellipse]:
     found = []
     for term in {slot.term for slot in process.slots if slot.field == "ratio"}:
         angle, ratio, length = (process.find(field, term) for field in Ellipse._fields)
-        if angle in position and ratio in position:
+        if angle in position and ratio in position and process.slots[angle].role.kind is Kind.ANGLE:
             found.append(Ellipse(position[angle], position[ratio], position.get(length)))  # type: ignore[index, arg-type]
     return found
 
@@ -98,11 +105,13 @@ class Space:
     @cached_property
     def ties(self) -> Ints:
         """For each free parameter, its axis in a scan: correlated variables are scanned as one."""
-        if not self.process.is_coregionalised:
-            return np.arange(len(self.slots))
-        keys = [(s.term, s.field) for s in self.slots if s.role.kind is not Kind.CORRELATION]
-        axes = {key: axis for axis, key in enumerate(dict.fromkeys(keys))}
-        return np.array([axes.get((slot.term, slot.field), 0) for slot in self.slots], np.intp)
+        as_one = self.process.is_coregionalised
+        keys = [(slot.term, slot.field) if as_one else slot.name for slot in self.slots]
+        scanned = compress(
+            keys, [s.role.kind not in (Kind.CORRELATION, Kind.EFFECT) for s in self.slots]
+        )
+        axes = {key: axis for axis, key in enumerate(dict.fromkeys(scanned))}
+        return np.array([axes.get(key, 0) for key in keys], np.intp)
 
     @property
     def dimension(self) -> int:
@@ -121,7 +130,7 @@ class Space:
 
     def _limits(self, index: int) -> tuple[float, float, float]:
         """A parameter's unit, and the least and most that the search allows."""
-        slot, scales = self.process.slots[index], self.scales
+        slot, scales = self.process.slots[index], self.scales.along(index)
         estimate: Estimate = slot.setting
         unit, (least, most) = 1.0, slot.role.search
         if slot.role.is_variance:
@@ -130,8 +139,11 @@ class Space:
         elif slot.role.kind is Kind.LENGTH:
             unit = scales.extent
             least, most = scales.closest / (10 * self.reaches[index]), LONGEST_RANGE * unit
-        elif slot.role.kind is Kind.ANGLE:
+        elif slot.role.kind in (Kind.ANGLE, Kind.TILT):
             unit = _DEGREES
+        elif slot.role.kind is Kind.EFFECT:
+            unit = scales.size_of(index) ** -0.5
+            least, most = least * unit, most * unit
         elif slot.field == "ratio":
             least = scales.thinnest.get(slot.term, least)
         least, most = estimate.within(least, most)
@@ -215,14 +227,16 @@ class Space:
         return [
             index
             for index in self.process.free
-            if index in self.reaches and values[index] > RUNAWAY_RANGE * self.scales.extent
+            if index in self.reaches
+            and values[index] > RUNAWAY_RANGE * self.scales.along(index).extent
             if self.process.slots[index].setting.upper is None
         ]
 
     def has_idle_range(self, values: Floats) -> bool:
         """Whether an estimated range hardly matters: its term is absent, or as good as a nugget."""
         return any(
-            values[index] * reach < self.scales.spacing or not self._has_sill(values, index)
+            values[index] * reach < self.scales.along(index).spacing
+            or not self._has_sill(values, index)
             for index, reach in self.reaches.items()
             if index in self.process.free
         )

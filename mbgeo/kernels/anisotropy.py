@@ -15,6 +15,11 @@ RATIO = Role(Kind.RATIO, valid=(0, 1), search=(1e-3, 1), typical=0.5)
 VERTICAL_RATIO = Role(Kind.RATIO, search=(1e-6, 1e3), typical=0.3)
 
 
+# An ellipsoid that leans is not the same after half a turn. These limits hold every such one.
+AZIMUTH = Role(Kind.TILT, valid=(-math.inf, math.inf), search=(-45, 225), typical=90)
+TILT = Role(Kind.TILT, valid=(-math.inf, math.inf), search=(-90, 90), typical=0)
+
+
 def nearest_axis(angles: Array, centre: float) -> Array:
     """Rewrite each angle, modulo 180°, so that it lies within 90° of ``centre``."""
     return centre + (angles - centre + 90) % 180 - 90
@@ -26,7 +31,7 @@ def mean_axis(angles: Array) -> float:
 
 
 def _rotated(lag: Point, angle: Parameter) -> Point:
-    """Split a horizontal lag into its components along and across the direction ``angle``."""
+    """Split a lag into its components along and across the direction ``angle`` from its second."""
     xp = namespace(angle, *lag)
     sin, cos = xp.sin(xp.radians(angle)), xp.cos(xp.radians(angle))
     east, north = lag[:2]
@@ -48,6 +53,10 @@ class Anisotropy(Node):
         ratio: The minor range divided by the major range, above 0 and at most 1.
         vertical_ratio: With three coordinates, the vertical range divided by the major range. It is
             above 0, and may exceed 1.
+        dip: With three coordinates, the degrees by which the major axis rises above the horizontal.
+            It is 0 unless given: pass ``Estimate()`` to estimate it.
+        plunge: Likewise, the degrees by which the other two axes are turned about the major one.
+            The three angles are gstat's.
 
     References:
         Pebesma, manual of the R package gstat: ``vgm``, whose ``anis`` has the same angle and
@@ -66,11 +75,28 @@ class Anisotropy(Node):
     angle: Parameter = parameter(ANGLE)
     ratio: Parameter = parameter(RATIO)
     vertical_ratio: Parameter = parameter(VERTICAL_RATIO)
+    dip: Parameter = parameter(TILT, optional=True)
+    plunge: Parameter = parameter(TILT, optional=True)
+
+    @property
+    def is_tilted(self) -> bool:
+        return self.dip is not None or self.plunge is not None
+
+    def roles(self) -> list[tuple[str, Role]]:
+        of_angle = AZIMUTH if self.is_tilted else ANGLE
+        return [(name, of_angle if name == "angle" else role) for name, role in super().roles()]
 
     def stretch(self, lag: Point) -> Point:
-        """Map a lag to the space in which the field is isotropic."""
+        """Map a lag to the space in which the field is isotropic. Further axes stay."""
         along, across = _rotated(lag, self.angle)
-        return (along, across * (1 / self.ratio), *(up / self.vertical_ratio for up in lag[2:]))
+        if self.vertical_ratio is None or len(lag) < 3:
+            return (along, across * (1 / self.ratio), *lag[2:])
+        up = lag[2]
+        if self.dip is not None:
+            along, up = _rotated((up, along), self.dip)
+        if self.plunge is not None:
+            across, up = _rotated((up, across), -self.plunge)
+        return (along, across * (1 / self.ratio), up / self.vertical_ratio, *lag[3:])
 
     def in_dimension(self, dimension: int) -> Self:
         """Check the number of coordinates, and drop the parameters that do not apply."""
@@ -78,9 +104,15 @@ class Anisotropy(Node):
             raise ModelError("Anisotropy needs two or three coordinates.")
         if dimension == 2 and self.vertical_ratio not in (None, Estimate()):
             raise ModelError("vertical_ratio needs three coordinates.")
+        if dimension == 2 and self.is_tilted:
+            raise ModelError("dip and plunge need three coordinates.")
         vertical = None if dimension == 2 else self.vertical_ratio or Estimate()
         # A circle has no axis to estimate.
-        angle = 0.0 if self.ratio == 1 and isinstance(self.angle, Estimate) else self.angle
+        angle = (
+            0.0
+            if self.ratio == 1 and not self.is_tilted and isinstance(self.angle, Estimate)
+            else self.angle
+        )
         return self.changed(angle=angle, vertical_ratio=vertical)
 
 
@@ -110,7 +142,7 @@ class Zonal(Node):
 
     def stretch(self, lag: Point) -> Point:
         """Return the one component of a lag on which the term depends."""
-        return lag[2:] if self.vertical else _rotated(lag, self.angle)[:1]
+        return lag[2:3] if self.vertical else _rotated(lag, self.angle)[:1]
 
     def in_dimension(self, dimension: int) -> Self:
         """Check the number of coordinates, and drop the angle of a vertical term."""

@@ -207,21 +207,22 @@ class Coregionalised(Process):
 
     def _between(self, first: Locations, second: Locations, *, continuous: bool) -> Array:
         *roots, errors = self.loadings()
+        parts = self._structures.by_part(first, second, continuous=continuous)
         total = sum(
-            _covariance_entry(root, first.stratum, second.stratum)
-            * part.across(first, second, continuous=continuous)
-            for root, part in zip(roots, self._structures.parts, strict=True)
+            _covariance_entry(root, first.stratum, second.stratum) * part
+            for root, part in zip(roots, parts, strict=True)
         )
         if continuous or first.sample is None or second.sample is None:
             return total
         shared = (first.sample == second.sample) & (first.stratum != second.stratum)
+        sizes = self.error_size(first) * self.error_size(second)
         return total + jnp.where(
-            shared, _covariance_entry(errors, first.stratum, second.stratum), 0.0
+            shared, sizes * _covariance_entry(errors, first.stratum, second.stratum), 0.0
         )
 
     def draw_errors(self, locations: Locations, count: int, rng: np.random.Generator) -> Array:
         samples, which = np.unique(locations.sample, return_inverse=True)
-        return sum(
+        return np.reshape(self.error_size(locations), (-1, 1)) * sum(
             column[locations.stratum, None] * rng.standard_normal((len(samples), count))[which]
             for column in self.loadings()[-1].T
         )

@@ -36,6 +36,10 @@ class Exponential(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -47,6 +51,8 @@ class Exponential(Stationary):
         >>> kernel.covariance([0, 50, 100]).round(3)
         array([2.   , 1.213, 0.736])
     """
+
+    in_any_dimension: ClassVar[bool] = True
 
     def correlation(self, u: Array) -> Array:
         return jnp.exp(-u)
@@ -71,6 +77,10 @@ class Gaussian(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -84,6 +94,8 @@ class Gaussian(Stationary):
     """
 
     ruggedness: ClassVar[int] = 24
+
+    in_any_dimension: ClassVar[bool] = True
 
     @property
     def is_very_smooth(self) -> bool:
@@ -117,6 +129,10 @@ class Matern(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -131,6 +147,8 @@ class Matern(Stationary):
 
     smoothness: Parameter = parameter(Role(Kind.SHAPE, (0, MAX_SMOOTHNESS), (0.05, 20)))
     _polynomial: tuple[float, ...] | None = static(None)
+
+    in_any_dimension: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -187,6 +205,10 @@ class PoweredExponential(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -201,6 +223,8 @@ class PoweredExponential(Stationary):
     """
 
     smoothness: Parameter = parameter(Role(Kind.SHAPE, (0, 2), (0.1, 2)))
+
+    in_any_dimension: ClassVar[bool] = True
 
     @property
     def is_very_smooth(self) -> bool:
@@ -230,6 +254,10 @@ class Cauchy(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -243,6 +271,8 @@ class Cauchy(Stationary):
     """
 
     smoothness: Parameter = parameter(Role(Kind.SHAPE, search=(0.05, 20)))
+
+    in_any_dimension: ClassVar[bool] = True
 
     @property
     def is_very_smooth(self) -> bool:
@@ -271,6 +301,10 @@ class Wave(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -324,6 +358,10 @@ class Spherical(Compact):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -356,6 +394,10 @@ class Circular(Compact):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -369,7 +411,7 @@ class Circular(Compact):
     """
 
     @property
-    def highest_dimension(self) -> int:
+    def highest_dimension(self) -> float:
         return 2
 
     def inside(self, u: Array) -> Array:
@@ -392,6 +434,10 @@ class Cubic(Compact):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -431,6 +477,10 @@ class Wendland(Compact):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -475,6 +525,10 @@ class Custom(Stationary):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
+        time_range: The scale in time, for a term of both space and time.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
         **shape: The function's other parameters, by name, each above 0. Give ``None`` to estimate
             one, which is then sought between 0.01 and 100.
@@ -504,12 +558,16 @@ class Custom(Stationary):
         anisotropy: Anisotropy | Zonal | None = None,
         dimension: int = 3,
         name: str | None = None,
+        time_range: Parameter = None,
+        on: Hashable | None = None,
+        by: Hashable | None = None,
         within: Hashable | None = None,
         **shape: Parameter,
     ) -> None:
         shape = {key: _CUSTOM_SHAPE.check(key, shape[key]) for key in sorted(shape)}
         vars(self).update(function=function, variance=variance, range=range, name=name)
-        vars(self).update(anisotropy=anisotropy, dimension=dimension, shape=shape, within=within)
+        vars(self).update(anisotropy=anisotropy, dimension=dimension, shape=shape)
+        vars(self).update(time_range=time_range, on=on, by=by, within=within)
         self.__post_init__()
         try:
             at_origin = float(self.typical_correlation(jnp.array([1e-150]))[0])
@@ -527,7 +585,7 @@ class Custom(Stationary):
         return self.function(jnp.asarray(u), **shape)
 
     @property
-    def highest_dimension(self) -> int:
+    def highest_dimension(self) -> float:
         return self.dimension
 
     def roles(self) -> list[tuple[str, Role]]:
@@ -558,6 +616,9 @@ class Microscale(Term):
     Args:
         variance: σ², at least 0: a number, an ``Estimate`` or a prior. By default it is estimated.
         name: The prefix of this term's parameter in a sum, by default ``microscale``.
+        on: Where distance is measured: ``"space"``, ``"time"`` or a numeric column. By default it
+            is in space, and in time too if the model has ``time=``.
+        by: A numeric column that the field is multiplied by, as for a varying coefficient.
         within: A column of labels. Each level gets an independent copy of the field.
 
     References:
@@ -579,7 +640,12 @@ class Microscale(Term):
         return jnp.where(together, 1.0 if self.variance is None else self.variance, 0.0)
 
     def continuous_between(self, first: Locations, second: Locations) -> Array:
-        return jnp.zeros_like(self.between(first, second))
+        """A term on time alone, such as an effect of each day, is not averaged away in space."""
+        covariance = self.between(first, second)
+        return jnp.zeros_like(covariance) if self.is_in_space else covariance
+
+    def _extends_to_time(self) -> bool:
+        return True
 
 
 class NoField(Term):
@@ -590,6 +656,8 @@ class NoField(Term):
 
     Args:
         name: Not used, since there is no parameter to name.
+        on: Not used.
+        by: Not used.
         within: Not used.
 
     Example:
@@ -616,6 +684,14 @@ class Intrinsic(Directional):
     slope: Parameter = parameter(VARIANCE)
 
     unbounded: ClassVar[bool] = True
+
+    in_any_dimension: ClassVar[bool] = True
+
+    def _extends_to_time(self) -> bool:
+        raise ModelError(
+            f"{type(self).__name__} has no range by which to weigh time against space. Give it "
+            "on='space' or on='time'."
+        )
 
     def growth(self, distance: Array) -> Array:
         """Return the semivariance at a positive distance, for a slope of 1."""
@@ -645,7 +721,9 @@ class Linear(Intrinsic):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
-        within: A column of labels. Each level gets an independent copy of the field.
+        on: ``"space"``, ``"time"`` or a numeric column. A model with ``time=`` needs it.
+        by: Not for an unbounded variogram.
+        within: Not for an unbounded variogram.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``power``.
@@ -675,7 +753,9 @@ class Power(Intrinsic):
         anisotropy: An ``Anisotropy`` or a ``Zonal``. By default all directions are alike.
         name: The prefix of this term's parameters in a sum or product. By default it is the name of
             the class in lower case.
-        within: A column of labels. Each level gets an independent copy of the field.
+        on: ``"space"``, ``"time"`` or a numeric column. A model with ``time=`` needs it.
+        by: Not for an unbounded variogram.
+        within: Not for an unbounded variogram.
 
     References:
         Ribeiro and Diggle, manual of the R package geoR: ``cov.spatial``, model ``power``.

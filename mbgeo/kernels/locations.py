@@ -1,6 +1,7 @@
 """Where observations and targets are."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -15,15 +16,40 @@ Point: TypeAlias = tuple[Array, ...]
 AREAS_AT_ONCE = 8
 
 
-class Covariate(NamedTuple):
-    """A column of the table that a kernel reads."""
+TIME = "time"
 
-    column: Hashable
-    is_factor: bool
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table that can be compared and hashed, by its identity."""
+
+    frame: Any
+
+
+class Covariate(NamedTuple):
+    """What a kernel reads of a table.
+
+    Its kind is ``TIME`` or another ``"axis"``, the ``"levels"`` of a factor, plain ``"values"``, or
+    the ``"design"`` of a formula, whose bases come from a ``table`` if there is one.
+    """
+
+    column: Hashable  # or the formula
+    kind: str
+    table: Table | None = None
 
     @property
     def key(self) -> str:
-        return f"{'levels' if self.is_factor else 'values'} of {self.column}"
+        return TIME if self.kind == TIME else f"{self.kind} of {self.column}"
+
+
+class Axes(NamedTuple):
+    """What the axes of a model's ``Locations`` are: first those of space, and then ``others``."""
+
+    dimension: int
+    geographic: bool = False
+    others: tuple[Hashable, ...] = ()  # by their columns
+    has_time: bool = False  # as the first of those
+    designs: Mapping[str, tuple[str, ...]] = {}  # the names of each one's columns, by its key
 
 
 class Locations(NamedTuple):
@@ -32,7 +58,7 @@ class Locations(NamedTuple):
     All arrays have a common shape. A field that the model does not need is ``None``.
 
     Attributes:
-        axes: The coordinates, with one array for each axis.
+        axes: The coordinates, with one array for each axis. Any time follows those of space.
         stratum: The index of each location's stratum or, with several variables, its variable.
         sample: The index of the physical sample. Measurements of one sample share their errors.
         plus: Other labels at the same places. If given, each location stands for a linear
@@ -43,7 +69,8 @@ class Locations(NamedTuple):
             ``(..., nodes, axes + 1)``: each node's offset from the location, and then its weight. A
             point in a list of averages has offsets of zero.
         slopes: For each of ``groups``, what its effects multiply, or ``None`` for intercepts.
-        columns: The values of each ``Covariate`` by its key.
+        columns: The values of each ``Covariate`` that is no axis, by its key.
+        part: If given, each location is of only that part of a sum of kernels.
     """
 
     axes: Point
@@ -55,6 +82,7 @@ class Locations(NamedTuple):
     support: Array = None
     slopes: tuple[Array, ...] | None = None
     columns: dict[str, Array] | None = None
+    part: Array = None
 
     @classmethod
     def of(cls, points: Floats, stratum: Ints | None = None, **labels: Any) -> "Locations":
@@ -77,13 +105,22 @@ class Locations(NamedTuple):
         """Return a row for each location. Equal rows have the same value of the field."""
         return np.column_stack(jax.tree.leaves((self.axes, self.stratum, self.columns)))
 
+    def site_keys(self) -> Floats:
+        """Return ``keys`` for the place, the time and any levels, whatever the covariates are."""
+        levels = {k: values for k, values in (self.columns or {}).items() if k.startswith("levels")}
+        return self._replace(columns=levels).keys()
+
+    def column(self, covariate: Covariate) -> Array:
+        assert self.columns is not None
+        return self.columns[covariate.key]
+
     def summands(self) -> list[tuple[Array, "Locations"]]:
         """List the weight and the locations of each term in the linear combination."""
         if self.plus is None:
             return [(1.0, self)]
         return [
             (1.0, self._replace(plus=None)),
-            (self.weight, self.plus._replace(axes=self.axes, columns=self.columns)),
+            (self.weight, self.plus._replace(axes=self.axes, columns=self.columns, part=self.part)),
         ]
 
     def without_errors(self) -> "Locations":
@@ -118,8 +155,9 @@ class Locations(NamedTuple):
         return self.take((slice(None),) * (self.axes[0].ndim - 1) + (None,))
 
     def shifted(self, offset: Array) -> "Locations":
-        """Return the points moved by ``offset``, without their support."""
-        axes = tuple(axis + offset[k] for k, axis in enumerate(self.axes))
+        """Return the points moved to a node of a support, which has the leading axes."""
+        moved = len(offset) - 1
+        axes = tuple(axis + offset[k] if k < moved else axis for k, axis in enumerate(self.axes))
         return self._replace(axes=axes, support=None)
 
     def over(self, support: Array) -> "Locations":
@@ -145,8 +183,12 @@ class Locations(NamedTuple):
         return jax.tree.map(lambda first, second: np.concatenate([first, second]), self, other)
 
 
-def unit_vector(direction: float | str, dimension: int) -> Floats:
-    """Return the unit vector at ``direction``: degrees clockwise from north, or ``"vertical"``."""
+def unit_vector(direction: Any, dimension: int) -> Floats:
+    """The unit vector at degrees clockwise from north, ``(those, dip)`` or ``"vertical"``."""
+    if isinstance(direction, tuple | list) and len(direction) == 2 and dimension == 3:
+        check_between("A direction's dip", direction[1], -90.000001, 90.000001)
+        dip = np.radians(direction[1])
+        return np.cos(dip) * unit_vector(direction[0], 3) + np.sin(dip) * np.eye(3)[2]
     if dimension == 1:
         return np.ones(1)
     if direction == "vertical" and dimension == 3:

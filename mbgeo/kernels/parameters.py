@@ -71,6 +71,8 @@ class Kind(Enum):
     RATIO = auto()
     EXPONENT = auto()
     CORRELATION = auto()
+    TILT = auto()  # an angle of an ellipsoid that leans, whose axis alone does not fix it
+    EFFECT = auto()  # of a covariate on the log of another parameter
 
 
 @dataclass(frozen=True)
@@ -128,9 +130,10 @@ class Role:
                 f"{name} must be a number, an Estimate or a NumPyro distribution, not {value!r}."
             )
         lower, upper = self.valid
-        above = value >= lower if self.is_variance or lower != 0 else value > lower
+        is_closed = self.is_variance or lower != 0 or self.kind is Kind.CORRELATION
+        above = value >= lower if is_closed else value > lower
         if not (above and value <= upper and math.isfinite(value)):
-            least = "at least" if self.is_variance or lower != 0 else "above"
+            least = "at least" if is_closed else "above"
             most = f" and at most {upper:g}" if math.isfinite(upper) else ""
             raise ModelError(f"{name} must be finite, {least} {lower:g}{most}, not {value}.")
         return float(value)
@@ -141,9 +144,12 @@ NUGGET = Role(Kind.NUGGET)
 RANGE = Role(Kind.LENGTH)
 
 
-def parameter(role: Role) -> Any:
-    """Declare a field of a ``Node`` as a parameter, estimated unless the user says otherwise."""
-    return dataclasses.field(default=None, metadata={"role": role})
+def parameter(role: Role, *, optional: bool = False) -> Any:
+    """Declare a field of a ``Node`` as a parameter, estimated unless the user says otherwise.
+
+    One that is ``optional`` is absent unless the user gives it.
+    """
+    return dataclasses.field(default=None, metadata={"role": role, "optional": optional})
 
 
 def static(default: Any = dataclasses.MISSING) -> Any:
@@ -189,7 +195,8 @@ class Node:
 
     def __post_init__(self) -> None:
         for field in self._fields():
-            if role := field.metadata.get("role"):
+            is_absent = field.metadata.get("optional") and getattr(self, field.name) is None
+            if (role := field.metadata.get("role")) and not is_absent:
                 vars(self)[field.name] = role.check(field.name, getattr(self, field.name))
 
     def _fields(self) -> tuple[dataclasses.Field[Any], ...]:
@@ -211,11 +218,16 @@ class Node:
                 found.append((field.name, field.metadata["role"]))
         return found
 
+    def arguments(self) -> dict[str, Any]:
+        """Return those that would make this object again."""
+        names = (field.name for field in self._fields() if not field.name.startswith("_"))
+        return {name: getattr(self, name) for name in names}
+
     def __repr__(self) -> str:
+        defaults = {field.name: field.default for field in self._fields()}
         given = (
-            f"{field.name}={value:.6g}" if isinstance(value, float) else f"{field.name}={value!r}"
-            for field in self._fields()
-            if (value := getattr(self, field.name)) not in (None, Estimate(), field.default)
-            and not field.name.startswith("_")
+            f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value!r}"
+            for name, value in self.arguments().items()
+            if value not in (None, Estimate(), defaults[name])
         )
         return f"{type(self).__name__}({', '.join(given)})"

@@ -13,8 +13,9 @@ from mbgeo.arrays import Array, Flags, Floats, namespace
 from mbgeo.errors import ModelError
 from mbgeo.kernels.base import Kernel, Term
 from mbgeo.kernels.families import Microscale
-from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.locations import Covariate, Locations
 from mbgeo.kernels.parameters import NUGGET, VARIANCE, Estimate, Kind, Node, Parameter, Role, static
+from mbgeo.kernels.varying import Varying
 
 _TINY_STEP = 64
 _FIELD_ORDER = {
@@ -22,9 +23,12 @@ _FIELD_ORDER = {
     "slope": 0,
     "nugget": 0,
     "range": 1,
+    "time_range": 1,
     "angle": 3,
     "ratio": 4,
     "vertical_ratio": 5,
+    "dip": 6,
+    "plunge": 7,
 }
 
 
@@ -54,6 +58,7 @@ class Process(Node):
     kernels: tuple[Kernel, ...]
     groups: tuple[Parameter, ...] = ()  # the variances of random intercepts and slopes
     nuggets: tuple[Parameter, ...]
+    varying_nugget: Varying | None = None
     smooths: tuple[Parameter, ...] = ()  # the variances of their penalised coefficients
     family: Any = None  # a Family; none for a field without data
     strata: tuple[str, ...] = static(("",))
@@ -88,7 +93,30 @@ class Process(Node):
 
     @property
     def estimates_anisotropy(self) -> bool:
-        return any(s.is_free and s.role.kind in (Kind.ANGLE, Kind.RATIO) for s in self.slots)
+        kinds = Kind.ANGLE, Kind.RATIO, Kind.TILT
+        return any(slot.is_free and slot.role.kind in kinds for slot in self.slots)
+
+    @property
+    def estimates_metric(self) -> bool:
+        """Whether the estimates decide which sites are nearest, as they do in space and time."""
+        lengths = [k for k, slot in enumerate(self.slots) if slot.role.kind is Kind.LENGTH]
+        has_other_axes = any(self.axis_of(index) for index in lengths)
+        return self.estimates_anisotropy or (has_other_axes and bool({*lengths} & {*self.free}))
+
+    def axis_of(self, index: int) -> int | None:
+        """Return the axis along which a range or a slope is measured, unless that is in space."""
+        slot = self.slots[index]
+        return None if slot.term is None else self.terms()[slot.term].axis_of(slot.field)
+
+    def varying(self) -> dict[int, Varying]:
+        """Return what varies, by the index of its level."""
+        found: dict[int, Varying] = {}
+        for index, slot in enumerate(self.slots):
+            owner = self.varying_nugget if slot.field == "nugget" else None
+            if slot.term is not None:
+                owner = self.terms()[slot.term].varying(slot.field)
+            found |= {index: owner} if owner else {}
+        return found
 
     @property
     def is_coregionalised(self) -> bool:
@@ -102,9 +130,8 @@ class Process(Node):
     @property
     def field_size(self) -> int:
         """The number of parameters, at the start of the vector, on which ``covariance`` depends."""
-        return len(
-            jax.tree.leaves((self.kernels, self.groups, self.nuggets * self.has_shared_errors))
-        )
+        errors = (self.nuggets, self.varying_nugget) * self.has_shared_errors
+        return len(jax.tree.leaves((self.kernels, self.groups, errors)))
 
     def origin(self, points: Floats) -> Floats | float:
         """Choose the origin for an unbounded variogram's increments, just outside the data."""
@@ -123,6 +150,8 @@ class Process(Node):
             Slot(f"{prefix}nugget", "nugget", self._nugget_role(), None, None, stratum)
             for stratum, prefix in enumerate(self._prefixes)
         ]
+        if self.varying_nugget:
+            found += [Slot(n, n, role, None, None, 0) for n, role in self.varying_nugget.roles()]
         found += [
             Slot(f"{name}.variance", "smooth", VARIANCE, None, None, stratum)
             for name, stratum in self.smooth_names
@@ -166,7 +195,17 @@ class Process(Node):
     @functools.cached_property
     def is_sill(self) -> Flags:
         """Which variances add up to that of a measurement about its trend, in its own unit."""
-        return self.is_variance & [s.field not in ("smooth", "random slope") for s in self.slots]
+        scaled = [k for k, factors in enumerate(self.multipliers()) if factors]
+        return self.is_variance & [
+            slot.field not in ("smooth", "random slope") and slot.term not in scaled
+            for slot in self.slots
+        ]
+
+    def multipliers(self) -> list[list[Covariate]]:
+        """For each term, the columns that it or another factor of its product is ``by``."""
+        summands = [factors for kernel in self.kernels for factors in kernel.summands()]
+        own = (next(f for f in summands if any(t is term for t in f)) for term in self.terms())
+        return [[Covariate(t.by, "values") for t in f if t.by is not None] for f in own]
 
     @property
     def intercept_variance(self) -> Array:
@@ -266,12 +305,13 @@ class Process(Node):
         groups = enumerate(locations.groups or ())
         shared = [(self.groups[k], levels, locations.slope(k)) for k, levels in groups]
         if self.site_effect and locations.sample is not None:
-            shared.append((self.nugget_of(locations), locations.sample, 1.0))
+            shared.append((self._level(locations), locations.sample, self.error_size(locations)))
         return shared
 
     def variance(self, locations: Locations) -> Array:
         """Compute the field's variance at each point, or the variance of each average."""
         one_support = locations.support is not None and locations.support.ndim == 2
+        one_support &= locations.columns is None
         if one_support and locations.stratum is None and self.kernels[0].is_stationary:
             first = locations._replace(support=None).map(lambda array: array.ravel()[:1])
             first = first.over(locations.support)
@@ -285,7 +325,17 @@ class Process(Node):
         return sum(weight**2 * self.nugget_of(part) for weight, part in locations.summands())
 
     def nugget_of(self, locations: Locations) -> Array:
-        """Return the nugget parameter of each location's stratum."""
+        """Return the nugget at each location."""
+        if self.varying_nugget is None:
+            return self._level(locations)
+        return self._level(locations) * self.varying_nugget.factor(locations)
+
+    def error_size(self, locations: Locations) -> Array:
+        """Return the root of the nugget over its level."""
+        return 1.0 if self.varying_nugget is None else self.varying_nugget.factor(locations, 0.5)
+
+    def _level(self, locations: Locations) -> Array:
+        """The nugget parameter of each location's stratum."""
         if locations.stratum is None:
             return self.nuggets[0]
         return namespace(locations.stratum, *self.nuggets).array(self.nuggets)[locations.stratum]
@@ -304,7 +354,7 @@ class Process(Node):
     def semivariance(self, lags: Locations) -> Array:
         """Compute half the variance of the difference of two measurements ``lags`` apart."""
         signal = self._by_stratum(lags, lags, lambda kernel: kernel.at_lag(lags.axes)[1])
-        return signal + self.nugget_of(lags) + self.intercept_variance
+        return signal + self._level(lags) + self.intercept_variance
 
     def _by_stratum(
         self, first: Locations, second: Locations, evaluate: Callable[[Kernel], Array]

@@ -25,8 +25,6 @@ def require_estimable_groups(process: Process, sites: Locations) -> None:
     for name, variance, is_slope, labels in zip(
         process.group_names, process.groups, process.are_slopes, sites.groups or (), strict=True
     ):
-        if is_slope and not np.any(sites.slope(process.group_names.index(name))):
-            raise DataError(f"The random slope {name!r} multiplies nothing but zeros.")
         if isinstance(variance, Estimate) and variance.prior is None:
             levels, pairs = len(np.unique(labels)), len(np.unique(np.c_[labels, own], axis=0))
             if levels < 2:
@@ -43,10 +41,13 @@ def scattered(process: Process, sites: Locations, *, may_be_exact: bool) -> tupl
 
     If they have too many levels, there are none where the solver may yet become the exact one.
     """
+    points = np.column_stack(sites.axes)
+    if len(sites.axes) > max(term.dimension_of(sites) for term in process.terms()):
+        points = points / (np.ptp(points, axis=0) + 1e-300)  # time has a unit of its own
     terms = tuple(
         Intercepts(k, int(labels.max()) + 1)
         for k, labels in enumerate(sites.groups or ())
-        if _share_scattered(np.column_stack(sites.axes), labels) > 0.25
+        if _share_scattered(points, labels) > 0.25
     )
     if (levels := sum(term.levels for term in terms)) <= _MOST_LEVELS:
         return terms

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from mbgeo.arrays import Array, Floats, Ints, Seed
 from mbgeo.data import tables
+from mbgeo.data.auxiliary import Auxiliary
 from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
@@ -22,7 +23,7 @@ from mbgeo.outputs.prediction import Prediction
 from mbgeo.outputs.validation import Validation
 from mbgeo.prediction import inverse_distance
 from mbgeo.problems.building import build
-from mbgeo.problems.specification import family_of
+from mbgeo.problems.specification import columns_of, family_of, require_no_time_among
 from mbgeo.results import saving
 from mbgeo.results.variogram import Variogram
 from mbgeo.solvers.neighbourhood import Neighbourhood
@@ -38,9 +39,11 @@ def variogram(
     data: tables.Table,
     *,
     coords: Coords = None,
+    time: Hashable | None = None,
     cutoff: float | None = None,
     width: float | None = None,
     edges: ArrayLike | None = None,
+    time_edges: ArrayLike | None = None,
     estimator: str = "classical",
     directions: Direction | Sequence[Direction] | None = None,
     tolerance: float = 22.5,
@@ -59,14 +62,17 @@ def variogram(
             left out.
         coords: The names of one to three coordinate columns. By default the geometry of a
             GeoDataFrame is used, or else the columns ``x`` and ``y``.
+        time: A column of numbers or datetimes. Pairs are then also binned by their lag in time.
         cutoff: The longest distance; by default a third of the diagonal of the bounding box.
         width: The width of each bin, which includes its upper edge. By default there are 15 bins,
             and for sites along tracks or drill holes the first is split into shorter ones.
         edges: The edges of the bins, instead of ``cutoff`` and ``width``.
+        time_edges: The upper edges of the bins in time, in days for datetimes. By default the first
+            holds pairs of about one time, and up to seven more grow to a third of the whole span.
         estimator: ``"classical"`` for half the mean squared difference, or ``"cressie"`` for the
             robust estimator of Cressie and Hawkins.
         directions: One or more directions, each of which gets its own variogram: degrees clockwise
-            from north, or ``"vertical"``.
+            from north, and in 3-D also ``"vertical"`` or a pair of those degrees and a dip.
         tolerance: The angle, in degrees, on either side of a direction within which pairs count.
         noise: The name of a column of known error variances. Noisier rows get less weight.
         transform: ``"log"`` or a ``BoxCox`` with a fixed exponent, to apply to the response.
@@ -96,14 +102,19 @@ def variogram(
         noise=noise,
         strata=strata,
         context=context,
+        auxiliary=Auxiliary(of_kernel=columns_of(None, None, time)),
     )
+    require_no_time_among(dataset, None)
     problem = build(
-        dataset, family=family_of("gaussian", None, transform), given={"transform": transform}
+        dataset,
+        family=family_of("gaussian", None, transform),
+        given={"transform": transform, "time": time},
     )
     binning: dict[str, Any] = {
         "cutoff": cutoff,
         "width": width,
         "edges": edges,
+        "time_edges": time_edges,
         "directions": directions,
     }
     return Variogram(Empirical.of(problem, estimator=estimator, tolerance=tolerance, **binning))

@@ -1,5 +1,6 @@
 """A Gaussian field without data: unconditional simulation, and its distribution for NumPyro."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import jax
@@ -15,13 +16,15 @@ from mbgeo.data.crs import CrsLike
 from mbgeo.data.grid import find_lattice
 from mbgeo.errors import DataError, ModelError, check_count
 from mbgeo.kernels.base import Kernel
-from mbgeo.kernels.locations import Locations
+from mbgeo.kernels.locations import Axes, Locations
 from mbgeo.kernels.parameters import NUGGET
 from mbgeo.kernels.process import Process
+from mbgeo.kernels.varying import Varying
 from mbgeo.outputs.layout import Layout
 from mbgeo.outputs.simulation import Simulation
 from mbgeo.prediction import circulant
 from mbgeo.prediction.simulation import FieldSampler, require_room
+from mbgeo.problems.specification import columns_of
 from mbgeo.solvers.base import JITTER
 from mbgeo.solvers.choice import Approximation, require_exact_size
 
@@ -40,28 +43,41 @@ def as_sites(sites: tables.Table | ArrayLike, coords: Coords) -> tuple[pd.DataFr
 
 
 def _read_sites(
-    kernel: Kernel, sites: Any, coords: Coords, crs: CrsLike
-) -> tuple[Kernel, Layout, Floats]:
-    """The kernel checked against the coordinates, the sites' layout, and the complete sites."""
+    kernel: Kernel, sites: Any, coords: Coords, crs: CrsLike, time: Any, nugget: Any
+) -> tuple[Process, Layout, Locations]:
+    """The kernel and nugget checked against the table, its layout, and its complete sites."""
     require_float64()
     frame, coords = as_sites(sites, coords)
-    coordinates = Coordinates.of(frame, coords, crs)
-    points = coordinates.read(frame)
-    layout = Layout.of(sites, frame, coordinates, ~np.isnan(points).any(axis=1))
-    if not layout.kept.any():
+    coordinates, reader = Coordinates.of(frame, coords, crs), columns_of(kernel, nugget, time)
+    plain, points = coordinates.tabulate(frame) if reader else (frame, coordinates.read(frame))
+    kept, names = ~np.isnan(points).any(axis=1), reader.names(plain.columns)
+    for name in names:
+        kept &= tables.column(plain, name).notna().to_numpy()
+    if not kept.any():
         raise DataError("There is no site with all its coordinates.")
-    return coordinates.admit(kernel), layout, coordinates.embed(points[layout.kept])
+    reader = reader.learn(plain := plain[kept]) if reader else reader
+    axes, points = reader.axes(coordinates), coordinates.embed(points[kept])
+    process = Process(kernels=(coordinates.admit(kernel, axes),), nuggets=(nugget,))
+    if isinstance(nugget, Varying):
+        level, varying = nugget.split("nugget")
+        process = process.changed(
+            nuggets=(level,), varying_nugget=varying.for_columns(axes.designs)
+        )
+    process.kernels[0].require_fixed()
+    located = reader.locate(points - process.origin(points), None, reader.read(plain), points)
+    return process, Layout.of(sites, frame, coordinates, kept, names, time), located
 
 
 def simulate(
     kernel: Kernel,
     sites: tables.Table | ArrayLike,
     *,
-    nugget: float = 0.0,
+    nugget: float | Varying = 0.0,
     mean: ArrayLike = 0.0,
     draws: int = 1,
     seed: Seed = None,
     coords: Coords = None,
+    time: Hashable | None = None,
     crs: CrsLike = None,
     approximation: Approximation = "auto",
 ) -> Simulation:
@@ -80,6 +96,7 @@ def simulate(
         seed: An integer or a NumPy generator, to make the random draws repeatable.
         coords: The names of one to three coordinate columns. By default the geometry of a
             GeoDataFrame is used, or else the columns ``x`` and ``y``.
+        time: A column of numbers or datetimes, for a field in space and time.
         crs: The coordinate reference system, such as ``"EPSG:4326"``. It declares that of plain
             columns, and a geometry is reprojected to it. ``"planar"`` takes the coordinates as they
             are.
@@ -96,27 +113,25 @@ def simulate(
         (3, 2500)
     """
     check_count("draws", draws)
-    kernel, layout, points = _read_sites(kernel, sites, coords, crs)
-    kernel.require_fixed()
-    if not isinstance(NUGGET.check("nugget", nugget), float):
-        raise ModelError("The nugget of a simulation must be a number.")
+    process, layout, locations = _read_sites(kernel, sites, coords, crs, time, nugget)
+    process = process.changed(nuggets=(NUGGET.check("nugget", process.nuggets[0]),))
+    if process.free:
+        raise ModelError("The nugget of a simulation must be a number, as must what varies it.")
     if np.size(mean) not in (1, len(layout.kept)):
         raise ModelError(
             f"mean must be one number, or one for each of the {len(layout.kept):,} sites."
         )
     require_room(draws, len(layout.kept))
     rng = generator(seed)
-    values = _draw_by_fft(kernel, points, draws, rng)
+    values = _draw_by_fft(process.kernels[0], np.column_stack(locations.axes), draws, rng)
     if values is None:
-        process = Process(kernels=(kernel,), nuggets=(0.0,))
-        locations = Locations.of(points - process.origin(points))
         values = (
             FieldSampler(process, np.array(jax.tree.leaves(process)), locations, approximation)
             .draw(draws, rng)
             .T
         )
     if nugget:
-        values += rng.normal(0, np.sqrt(nugget), values.shape)
+        values += rng.normal(0, np.sqrt(process.nugget(locations)), values.shape)
     return Simulation(layout.fill(values) + np.ravel(mean), layout, "field")
 
 
@@ -141,6 +156,7 @@ def field_distribution(
     nugget: Array = 0.0,
     mean: Array = 0.0,
     coords: Coords = None,
+    time: Hashable | None = None,
     crs: CrsLike = None,
 ) -> Any:
     """Give the joint distribution of a field at some sites, for use in your own NumPyro model.
@@ -154,6 +170,7 @@ def field_distribution(
         mean: The mean of the field: one number, or one for each site.
         coords: The names of one to three coordinate columns. By default the geometry of a
             GeoDataFrame is used, or else the columns ``x`` and ``y``.
+        time: A column of numbers or datetimes, for a field in space and time.
         crs: The coordinate reference system, such as ``"EPSG:4326"``. It declares that of plain
             columns, and a geometry is reprojected to it. ``"planar"`` takes the coordinates as they
             are.
@@ -176,21 +193,22 @@ def field_distribution(
     import numpyro.distributions as dist
 
     if isinstance(sites, jax.core.Tracer):
-        axes = tuple(sites.reshape(len(sites), -1).T)
-        kernel = kernel.in_dimension(len(axes))
+        located = Locations(tuple(sites.reshape(len(sites), -1).T))
+        if kernel.covariates():
+            raise ModelError("A kernel that reads columns needs its sites as a table.")
+        kernel = kernel.placed(Axes(len(located.axes)))
     else:
-        kernel, layout, points = _read_sites(kernel, sites, coords, crs)
+        process, layout, located = _read_sites(kernel, sites, coords, crs, time, 0.0)
         if not layout.kept.all():
             raise DataError(
                 f"Coordinates are missing in {tables.rows_where(layout.index, ~layout.kept)}."
             )
-        axes = tuple(points.T)
+        kernel = process.kernels[0]
     kernel.require_fixed()
     if kernel.is_intrinsic:
         raise ModelError("An unbounded variogram has no proper distribution.")
-    require_exact_size(len(axes[0]))
-    located = Locations(axes)
-    covariance = kernel.between(located.as_rows(), located.as_columns())
+    require_exact_size(located.size)
+    covariance = kernel.across(located.as_rows(), located.as_columns())
     covariance += jnp.diag(nugget + JITTER * jnp.diag(covariance))
     return dist.MultivariateNormal(
         mean + jnp.zeros(len(covariance)), covariance, validate_args=False

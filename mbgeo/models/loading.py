@@ -19,6 +19,7 @@ from mbgeo.models.classical import idw
 from mbgeo.models.indicator import IndicatorModel
 from mbgeo.models.model import Model
 from mbgeo.models.multi import MultiModel
+from mbgeo.problems.specification import columns_of
 from mbgeo.results import saving
 from mbgeo.results.indicator_fit import IndicatorFit
 from mbgeo.results.kinds import result_of
@@ -110,6 +111,10 @@ def _keep_look_alike_levels(table: pd.DataFrame) -> None:
 
 def _restored(model: dict[str, Any], result: dict[str, Any], context: Mapping[str, Any]) -> Any:
     """Build the model again from its saved arguments, and attach the saved estimates."""
+    columns = columns_of(model["options"].get("kernel"), model["options"].get("nugget"))
+    for dataset in model.get("variables", {}).values() or [model["dataset"]]:
+        if forbidden := allowlist.first_forbidden_among(columns, dataset["data"]):
+            raise FileError(f"The file's kernel holds {forbidden}, which is not allowed.")
     if model["class"] == "MultiModel":
         return result_of(state.restored(_multi_model(model, context).problem, result))
     arguments, noise = _common_arguments(model["dataset"], context), model["dataset"]["noise"]

@@ -9,7 +9,7 @@ from mbgeo.analysis.prior_predictive import PriorPredictive
 from mbgeo.arrays import Seed
 from mbgeo.data.areas import Areas
 from mbgeo.data.auxiliary import Auxiliary
-from mbgeo.data.coordinates import Coords
+from mbgeo.data.coordinates import Coordinates, Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
 from mbgeo.data.dataset import Dataset
@@ -22,11 +22,12 @@ from mbgeo.fitting.empirical import OPTIONS, Empirical
 from mbgeo.fitting.sampling import Sampling
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
+from mbgeo.kernels.varying import Varying
 from mbgeo.problems import empirical_links
 from mbgeo.problems.building import build
 from mbgeo.problems.problem import Problem
 from mbgeo.problems.size import require_few_enough_rows, require_few_enough_sites
-from mbgeo.problems.specification import covariates_of, family_of
+from mbgeo.problems.specification import columns_of, family_of, require_no_time_among
 from mbgeo.refusals import refuse
 from mbgeo.results.fit import Fit, LikelihoodFit
 from mbgeo.results.kinds import result_of
@@ -52,8 +53,10 @@ class Model:
             left out. A polygon's value is taken as an average over that polygon.
         coords: The names of one to three coordinate columns. By default the geometry of a
             GeoDataFrame is used, or else the columns ``x`` and ``y``.
+        time: A column of numbers or datetimes, which count in days. The kernel is then one of space
+            and time, unless its terms say otherwise with ``on=``.
         kernel: The covariance function of the field; ``Exponential()`` by default.
-        nugget: The variance of the measurement error.
+        nugget: The variance of the measurement error, which may be ``Varying``.
         mean: A known constant mean, for simple kriging, or a NumPyro ``Normal`` as its prior.
         coefficients: A dict of known values or ``Normal`` priors by coefficient name, or one
             ``Normal`` prior for all the coefficients.
@@ -102,8 +105,9 @@ class Model:
         data: Table,
         *,
         coords: Coords = None,
+        time: Hashable | None = None,
         kernel: Kernel | Mapping[Any, Kernel] | None = None,
-        nugget: Parameter = None,
+        nugget: Parameter | Varying = None,
         mean: Parameter = None,
         coefficients: Any = None,
         noise: Hashable | None = None,
@@ -145,9 +149,11 @@ class Model:
             noise=noise,
             strata=strata,
             context=context,
-            auxiliary=Auxiliary.of(names, trials, censored, covariates_of(kernel)),
+            auxiliary=Auxiliary.of(names, trials, censored, columns_of(kernel, nugget, time)),
             areas=Areas(area_points),
         )
+        if not isinstance(coords, Coordinates):  # a saved model keeps its meaning
+            require_no_time_among(dataset, kernel)
         if dataset.rows.support is not None:
             refuse(*features, "polygon data")
         elif area_points is not None:
@@ -162,7 +168,12 @@ class Model:
             groups=list(of_groups),
             variances=variances,
             approximation=approximation,
-            given={"family": family, "dispersion": dispersion, "transform": transform},
+            given={
+                "family": family,
+                "dispersion": dispersion,
+                "transform": transform,
+                "time": time,
+            },
         )
 
     def __repr__(self) -> str:

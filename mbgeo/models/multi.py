@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mbgeo.data.auxiliary import Auxiliary
-from mbgeo.data.coordinates import Coords
+from mbgeo.data.coordinates import Coordinates, Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
 from mbgeo.data.stacked import Stacked
@@ -21,7 +21,7 @@ from mbgeo.models.model import Model
 from mbgeo.models.paired import PairedValues
 from mbgeo.problems.building import build
 from mbgeo.problems.size import require_few_enough_rows
-from mbgeo.problems.specification import covariates_of, family_of
+from mbgeo.problems.specification import columns_of, family_of, require_no_time_among
 from mbgeo.refusals import refuse, refusing
 from mbgeo.results.variogram import Variogram
 from mbgeo.solvers.choice import Approximation
@@ -40,6 +40,7 @@ class MultiModel(Model):
             table for each variable.
         coords: The names of one to three coordinate columns. By default the geometry of a
             GeoDataFrame is used, or else the columns ``x`` and ``y``.
+        time: A column of numbers or datetimes, for a model of space and time.
         kernel: A ``Coregionalization``, or an ordinary kernel whose structures all the variables
             share.
         nugget: The variance of the measurement error: one setting for all the variables, a dict by
@@ -76,6 +77,7 @@ class MultiModel(Model):
         data: Any,
         *,
         coords: Coords = None,
+        time: Hashable | None = None,
         kernel: Coregionalization | Kernel | None = None,
         nugget: Any = None,
         mean: Mapping[str, Any] | None = None,
@@ -116,8 +118,10 @@ class MultiModel(Model):
             crs=crs,
             covariates=covariates,
             context=context,
-            auxiliary=Auxiliary.of([], None, None, covariates_of(kernel)),
+            auxiliary=Auxiliary.of([], None, None, columns_of(kernel, nugget, time)),
         )
+        if not isinstance(coords, Coordinates):  # a saved model keeps its meaning
+            require_no_time_among(stacked, kernel)
         if mean is not None:
             if coefficients is not None or standardised:
                 raise ModelError("mean= goes with neither coefficients= nor standardised=.")
@@ -130,7 +134,7 @@ class MultiModel(Model):
             ):
                 raise ModelError("mean= goes with a formula like 'z ~ 1'. Use coefficients=.")
         options: dict[str, Any] = {"kernel": kernel, "nugget": nugget, "family": family}
-        options |= {"approximation": approximation, "given": {"transform": transform}}
+        options |= {"approximation": approximation, "given": {"transform": transform, "time": time}}
         if standardised:
             stacked = build(stacked, **options).stacked
             values = stacked.rows.response

@@ -35,6 +35,16 @@ def side_by_side(
     return style.returned(axes)
 
 
+def share_scale(axes: Sequence[Axes]) -> None:
+    """Give some maps the colour scale that spans them all."""
+    drawn = [
+        one for ax in axes for one in (*ax.images, *ax.collections) if one.get_array() is not None
+    ]
+    limits = np.array([one.get_clim() for one in drawn], dtype=float)
+    for one in drawn:
+        one.set_clim(limits.min(), limits.max())
+
+
 def _span(values: Floats) -> tuple[float, float]:
     finite = values[np.isfinite(values)]
     return (finite.min(), finite.max()) if len(finite) else (0, 1)

@@ -54,10 +54,23 @@ def _groups(
         )
         one = axes[0 if together else index]
         style.label(one, *labels, None if together or not name else name)
-        yield one, index * together, f"{name} " * (together and len(groups) > 1), rows
+        yield from _by_time_lag(
+            one, index * together, f"{name} " * (together and len(groups) > 1), rows
+        )
     for one in axes:
         one.set_xlim(left=0)
         one.set_ylim(bottom=0)
+
+
+def _by_time_lag(
+    ax: Axes, colour: int, prefix: str, rows: pd.DataFrame
+) -> Iterator[tuple[Axes, int, str, pd.DataFrame]]:
+    """Each lag in time has a colour of its own."""
+    if "time_lag" not in rows:
+        yield ax, colour, prefix, rows
+        return
+    for index, (lag, own) in enumerate(rows.groupby("time_lag")):
+        yield ax, index, f"{prefix}time lag {lag:.3g} ", own
 
 
 def _matrix(
@@ -75,7 +88,8 @@ def _matrix(
         for index, (angle, rows) in enumerate(
             both.groupby("direction", sort=False) if directed else [("", both)]
         ):
-            yield one, index, (f"{angle:g}° " if isinstance(angle, float) else angle), rows
+            name = f"{angle:g}° " if isinstance(angle, float) else str(angle)
+            yield from _by_time_lag(one, index, name, rows)
         one.axhline(0, color=style.GREY, linewidth=0.5)
         one.set_xlim(left=0)
     for above in np.flatnonzero(np.triu(np.ones((size, size)), 1)) if ax is None else ():
@@ -108,17 +122,19 @@ def binned(
     for one, index, prefix, rows in _groups(table, labels, ax):
         shown = entries.setdefault(one, {})
         colour = style.colour(index) if prefix else style.GREY
-        shown[f"{prefix}empirical"] = _points(one, rows, colour)
+        is_timed = "time_lag" in rows  # then a legend of every curve would hide them
+        shown[prefix.strip() if is_timed else f"{prefix}empirical"] = _points(one, rows, colour)
         for k, (name, (curve, *band)) in enumerate(curves(rows.iloc[0]).items()):
             look: dict[str, Any] = style.line(k) | {"color": style.colour(index if prefix else k)}
             [line] = one.plot(distances, curve, **look)
+            label = name if is_timed else f"{prefix}{name}"
             if band:
                 area = one.fill_between(
                     distances, *band, color=look["color"], alpha=0.13, linewidth=0
                 )
-                shown[f"{prefix}{name}, with 95% band"] = area, line
+                shown.setdefault(f"{label}, with 95% band", (area, line))
             else:
-                shown[f"{prefix}{name}"] = line
+                shown.setdefault(label, line)
     return _finish(entries)
 
 

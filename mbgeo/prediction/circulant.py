@@ -23,7 +23,7 @@ _NEGLIGIBLE = 1e-6
 
 @jax.jit
 def _covariance(kernel: Kernel, lag: Point) -> Array:
-    return kernel.between(Locations(lag), Locations((0.0,) * len(lag)))
+    return kernel.across(Locations(lag), Locations((0.0,) * len(lag)))
 
 
 def spectrum(kernel: Kernel, shape: tuple[int, ...], steps: Floats) -> Floats | None:

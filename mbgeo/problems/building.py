@@ -28,7 +28,7 @@ def build(
     *,
     family: Family = NORMAL,
     kernel: Kernel | Mapping[Any, Kernel] | None = None,
-    nugget: Parameter = None,
+    nugget: Any = None,
     mean: Any = None,
     coefficients: Any = None,
     groups: Sequence[Parameter] = (),
@@ -93,7 +93,7 @@ def _mean(dataset: Dataset, mean: Any, coefficients: Any) -> Mean:
 def _with_sites_numbered(dataset: Dataset) -> Dataset:
     """With a link, the rows at one site are one sample: they share the nugget's effect."""
     rows = dataset.rows
-    site = numbered(dataset.locations().keys())
+    site = numbered(dataset.locations().site_keys())
     return replace(dataset, rows=rows._replace(extras=rows.extras | {SAMPLE: site}))
 
 

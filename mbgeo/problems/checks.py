@@ -81,7 +81,15 @@ def require_estimable(problem: Problem) -> None:
         )
     if dataset.count < (wanted := len(problem.process.free) + problem.response.fixed_rank):
         raise DataError(f"There are fewer rows than parameters: {dataset.count} rows for {wanted}.")
-    has_field = any(slot.term is not None for slot in problem.process.slots)
+    has_field = any(term.is_in_space and term.roles() for term in problem.process.terms())
+    for index in problem.process.free:
+        axis = problem.process.axis_of(index)
+        if axis is not None and not np.ptp(problem.sites.axes[axis]):
+            column = dataset.axes.others[axis - dataset.coordinates.dimension]
+            raise DataError(
+                f"All rows have one value of {column!r}, so {problem.process.names[index]} "
+                "cannot be estimated."
+            )
     if has_field and not np.ptp(dataset.points, axis=0).any():
         raise DataError("All rows lie at one site, so there is no spatial structure to estimate.")
     require_some_events(problem)

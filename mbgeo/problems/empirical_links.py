@@ -52,7 +52,7 @@ def as_problem(problem: Problem) -> Problem:
         strata=dataset.strata and "_stratum",
     )
     columns = {
-        one.alias: dataset.rows.extras[one.alias][first] for one in dataset.auxiliary.of_kernel
+        c.key: dataset.rows.extras[c.key][first] for c in dataset.auxiliary.of_kernel.covariates
     }
     auxiliary = Auxiliary(of_kernel=dataset.auxiliary.of_kernel)
     sites = replace(sites, auxiliary=auxiliary, rows=sites.rows._replace(extras=columns))

@@ -105,7 +105,7 @@ def _with_own_neighbours(problem: Problem, likelihood: Likelihood) -> tuple[Esti
     That is checked again while the estimates move far from where it was chosen.
     """
     solver, space = likelihood.solver, problem.space
-    turns = not problem.is_exact and problem.process.estimates_anisotropy
+    turns = not problem.is_exact and problem.process.estimates_metric
     if not (turns or isinstance(solver, Automatic)):
         return maximise(likelihood, space), solver
     if not np.isfinite(values := survey(likelihood, space)).all():

@@ -13,7 +13,7 @@ from mbgeo.data.dataset import Dataset
 from mbgeo.data.formula import Design
 from mbgeo.data.rows import Rows
 from mbgeo.data.stacked import Stacked
-from mbgeo.errors import ModelError
+from mbgeo.errors import DataError, ModelError
 from mbgeo.families import boxcox
 from mbgeo.families.base import Family
 from mbgeo.families.censoring import Censoring
@@ -164,9 +164,9 @@ class Problem:
         extras = self.dataset.rows.extras
         if self.family.is_gaussian:
             return np.arange(self.dataset.count)
-        return numbered(
-            np.column_stack([extras[key] for key in (SLOPES, GROUPS, SAMPLE) if key in extras])
-        )
+        keys = [one.key for one in self.dataset.auxiliary.of_kernel.covariates]
+        keys += [key for key in (SLOPES, GROUPS, SAMPLE) if key in extras]
+        return numbered(np.column_stack([extras[key] for key in keys]))
 
     @cached_property
     def first_rows(self) -> Ints:
@@ -203,16 +203,17 @@ class Problem:
             labels["slopes"] = tuple(k if k is None else rows.extras[SLOPES][:, k] for k in slopes)
         if (support := rows.support) is not None:
             points = self.dataset.coordinates.embed(rows.coordinates)
-            given = rows.coordinates[:, None] + support[..., :-1]
+            offsets, rest = np.split(support, [rows.coordinates.shape[1]], axis=2)
+            given = rows.coordinates[:, None] + offsets
             embedded = self.dataset.coordinates.embed(given.reshape(-1, given.shape[2]))
             nodes = embedded.reshape(*support.shape[:2], points.shape[1])
-            labels["support"] = np.dstack([nodes - points[:, None], support[..., -1]])
+            labels["support"] = np.dstack([nodes - points[:, None], rest])
         located = self.dataset.locations(rows, self._origin)._replace(**labels)
         if self.family.is_gaussian or located.sample is not None:
             return located
         # With a link, new rows at a site of the data share its effect.
-        known, keys = self.sites, located.keys()
-        found = first_matches(known.keys(), keys)
+        known, keys = self.sites, located.site_keys()
+        found = first_matches(known.site_keys(), keys)
         new = self.dataset.rows.extras[SAMPLE].max() + 1 + numbered(keys)
         return located._replace(sample=np.where(found < 0, new, known.sample[found]))
 
@@ -433,16 +434,32 @@ class Problem:
         log_centre = float(self.response.observed[:, 0].sum() / self.dataset.count)
         most = self.family.link.most_variance
         scales = Scales.of(self.process, points, self.residual_variance, log_centre, most)
+        if self.dataset.auxiliary.of_kernel:
+            scales = scales.with_further_axes(self.process, self.sites)
         return Space(self.process, scales._replace(mean_squares=self._multipliers_squared))
 
     @property
     def _multipliers_squared(self) -> dict[int, float]:
-        """For the slot of each random slope, the mean square of what it multiplies."""
-        process = self.process
-        return {
-            process.names.index(f"{name}.variance"): float(np.mean(self.sites.slope(k) ** 2))
-            for k, name in enumerate(process.group_names)
-        }
+        """By slot, the mean square of any column that its effects multiply."""
+        process, found = self.process, {}
+        if not (process.groups or self.dataset.auxiliary.of_kernel):
+            return {}
+        sites, multipliers = self.sites, process.multipliers()
+        for k, name in enumerate(process.group_names):
+            found[process.names.index(f"{name}.variance")] = np.mean(sites.slope(k) ** 2)
+        for index, slot in enumerate(process.slots):
+            if slot.role.is_variance and slot.term is not None:
+                columns = [sites.column(one) for one in multipliers[slot.term]]
+                found[index] = np.mean(np.prod(columns, axis=0) ** 2)
+        for index, varying in process.varying().items():
+            *columns, offset = sites.column(varying.covariate).T
+            found[index] = found.get(index, 1.0) * np.exp(offset).mean()
+            term = process.slots[index].term
+            for (field, _), column in zip(varying.roles(), columns, strict=True):
+                found[cast(int, process.find(field, term))] = column.var() or 1.0
+        if empty := [process.names[index] for index, size in found.items() if not size]:
+            raise DataError(f"The effects behind {empty[0]!r} multiply nothing but zeros.")
+        return found
 
     def label(self, values: Floats) -> pd.DataFrame:
         """Parameter vectors as rows, with the names and in the order that users see."""

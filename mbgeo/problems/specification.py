@@ -2,7 +2,7 @@
 
 import numbers
 from bisect import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from mbgeo.arrays import Flags, Floats
+from mbgeo.data import times
 from mbgeo.data.auxiliary import LIMITS, SAMPLE
 from mbgeo.data.dataset import Dataset
+from mbgeo.data.kernel_columns import KernelColumns
 from mbgeo.data.stacked import Stacked
 from mbgeo.data.tables import level_name
 from mbgeo.errors import ModelError, check_choice, listing, suggestion, warn
@@ -22,9 +24,9 @@ from mbgeo.families.gaussian import Transformed
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.coregionalization import Coregionalised, Coregionalization, as_coregionalization
 from mbgeo.kernels.families import Exponential, Microscale
-from mbgeo.kernels.locations import Covariate
-from mbgeo.kernels.parameters import NUGGET, Parameter
+from mbgeo.kernels.parameters import NUGGET, Estimate, Parameter
 from mbgeo.kernels.process import Process
+from mbgeo.kernels.varying import Varying
 from mbgeo.means.mean import Mean
 from mbgeo.refusals import refuse
 
@@ -69,6 +71,12 @@ def family_of(
 
 def specify(dataset: Dataset, kernel: Any, nugget: Any, family: Family) -> Process:
     """The field, the nugget and the family."""
+    if isinstance(nugget, Varying):
+        if nugget.covariate.key not in dataset.rows.extras:
+            raise ModelError("A varying nugget reads columns: give it to a Model as nugget=.")
+        level, varying = nugget.split("nugget")
+        process = specify(dataset, kernel, Estimate() if level is None else level, family)
+        return process.changed(varying_nugget=varying.for_columns(dataset.axes.designs))
     if isinstance(dataset, Stacked):
         given = as_coregionalization(kernel)
         shared = _admitted(dataset, given.kernel)
@@ -91,18 +99,36 @@ def specify(dataset: Dataset, kernel: Any, nugget: Any, family: Family) -> Proce
     )
 
 
-def covariates_of(kernel: Any) -> list[Covariate]:
-    """The columns that a model's ``kernel`` option reads, whatever its form."""
+def columns_of(kernel: Any, nugget: Any = None, time: Hashable | None = None) -> KernelColumns:
+    """What a model's options read of a table, whatever form the ``kernel`` has."""
     each = kernel.values() if isinstance(kernel, Mapping) else [getattr(kernel, "kernel", kernel)]
-    found = (c for one in each if isinstance(one, Kernel) for c in one.covariates())
-    return list(dict.fromkeys(found))
+    found = [c for one in each if isinstance(one, Kernel) for c in one.covariates()]
+    return KernelColumns.of(
+        [*found, nugget.covariate] if isinstance(nugget, Varying) else found, time
+    )
+
+
+def require_no_time_among(dataset: Dataset, kernel: Any) -> None:
+    """A third coordinate counts as a distance, which a time is not."""
+    each = kernel.values() if isinstance(kernel, Mapping) else [getattr(kernel, "kernel", kernel)]
+    is_weighed = all(isinstance(one, Kernel) and one.is_anisotropic for one in each)
+    for name in dataset.coordinates.names[2:]:
+        if times.NAMED_LIKE_TIME.fullmatch(str(name)) and not is_weighed:
+            raise ModelError(
+                f"As a third coordinate, one unit of {name!r} would count as one of distance. Pass "
+                f"time={name!r} instead; or if it is no time, rename it or give an Anisotropy."
+            )
 
 
 def _admitted(dataset: Dataset, kernel: Any) -> Kernel:
-    kernel = dataset.coordinates.admit(kernel)
-    if unread := [one.column for one in kernel.covariates() if one.key not in dataset.rows.extras]:
+    read = dataset.auxiliary.of_kernel
+    if unread := [
+        c.column
+        for c in columns_of(kernel, None, read.time).covariates
+        if c.key not in dataset.rows.extras
+    ]:
         raise ModelError(f"This kernel reads {listing(unread)}: give it to a Model as kernel=.")
-    return kernel
+    return dataset.coordinates.admit(kernel, dataset.axes)
 
 
 def with_effects(
@@ -165,6 +191,7 @@ def without_copies(dataset: Dataset, nugget: Any) -> Dataset:
     Such rows would prove the nugget zero and make the likelihood infinite, whatever the rest say.
     """
     rows = dataset.rows
+    nugget = nugget.level if isinstance(nugget, Varying) else nugget
     settings = (
         nugget.values() if isinstance(nugget, Mapping) else np.ravel(np.array(nugget, object))
     )

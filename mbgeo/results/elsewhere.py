@@ -19,7 +19,7 @@ _OWNERS = {
         *("coefficients", "confint", "practical_range", "semivariance", "check_approximation"),
         *("group_effects", "impute", "sills", "coefficient_table", "anova", "contrast"),
         *("marginal_means", "effect", "fitted_values", "residuals", "influence", "diagnose"),
-        "variance_shares",
+        *("variance_shares", "predict_parameter"),
     ),
 }
 

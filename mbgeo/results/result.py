@@ -12,6 +12,7 @@ from mbgeo.analysis import (
     estimates,
     groups,
     imputation,
+    parts,
     tiles,
     variograms,
 )
@@ -90,7 +91,7 @@ class Result(Regression):
 
         With strata this is a dict of kernels, and with several variables a ``Coregionalization``.
         """
-        return self.record.problem.process.at(self.record.values).as_given()
+        return estimates.kernel(self.record)
 
     @property
     def practical_range(self) -> pd.Series:
@@ -155,7 +156,8 @@ class Result(Regression):
         """Evaluate the fitted variogram, which includes the nugget at every distance above zero.
 
         For a ``Model`` the full call is ``semivariance(distance, direction=0, stratum=None)``. For
-        a ``MultiModel`` it is ``semivariance(distance, first, second=None, direction=0)``.
+        a ``MultiModel`` it is ``semivariance(distance, first, second=None, direction=0)``. Both
+        also take a ``time_lag``. What is ``Varying`` stands at its level.
 
         Args:
             distance: One distance, or an array of them.
@@ -207,6 +209,8 @@ class Result(Regression):
         block_points: int | None = None,
         area_points: int | None = None,
         weights: Any = None,
+        period: Any = None,
+        term: str | None = None,
     ) -> Prediction | MultiPrediction:
         """Predict at new locations by kriging.
 
@@ -231,12 +235,17 @@ class Result(Regression):
                 it is measured along the major axis.
             trend: ``"global"`` estimates the trend once, from all the data. ``"local"`` estimates
                 it anew in each neighbourhood, as gstat does.
-            block: For block kriging, the sides of a rectangle around each location. Its average is
-                predicted, without measurement error.
+            block: For block kriging, the sides of a rectangle around each location, in degrees on
+                the globe. Its average is predicted, without measurement error.
             block_points: The number of points along each side of a block; by default 4 or more.
             area_points: The number of points that represent each polygon; by default 16 to 1,024.
             weights: A population by which to weight each polygon's average: a raster of one band,
                 or a GeoDataFrame of points with one column.
+            period: With ``time=``, a length of time or a ``Timedelta``. The average is predicted
+                over that long from each row's time, without measurement error.
+            term: With ``target="field"``, the name of one term of a sum of kernels, or the column
+                that it is ``by``. That term alone is predicted, without its ``by``. With
+                ``target="coefficient"``, the trend's coefficient of that column is added.
 
         Returns:
             A ``Prediction``, which holds the predictive distribution at each location. For a
@@ -250,10 +259,31 @@ class Result(Regression):
             ([5.78], [0.15])
         """
         kriging = Kriging(neighbors, radius, trend)
-        request = Request(target, scale, kriging, block, block_points, area_points, weights)
+        request = Request(
+            target, scale, kriging, block, block_points, area_points, weights, period, term
+        )
         if chosen := several.chosen(self.record.problem, variables):
             return several.predict(self.record, new, chosen, request)
         return tiles.predict(Mapper.of(self.record, request), new)
+
+    def predict_parameter(self, name: str, new: Table) -> Prediction:
+        """Map a variance, range or nugget that is ``Varying``.
+
+        Args:
+            name: The parameter's name, as in ``params``.
+            new: A table or xarray grid with the coordinates and the covariates of the kernel.
+
+        Returns:
+            A ``Prediction``. A fit's ``median`` is its estimate, with a log-normal uncertainty.
+
+        Example:
+            >>> import mbgeo as mg
+            >>> kernel = mg.Exponential(variance=mg.Varying("~ dist"))
+            >>> fit = mg.Model("log(zinc) ~ sqrt(dist)", mg.datasets.meuse(), kernel=kernel).fit()
+            >>> fit.predict_parameter("variance", mg.datasets.meuse_grid()).median.shape
+            (3103,)
+        """
+        return parts.parameter_map(self.record, name, new)
 
     @refusing("simulation")
     def simulate(
@@ -370,8 +400,10 @@ class Result(Regression):
 
         Args:
             folds: ``"loo"`` for leave-one-out; a number of random folds; ``"spatial"`` or
-                ``SpatialBlocks(...)`` to hold out whole squares; a label for each row, to hold out
-                each label in turn; or a list of ``(train, test)`` row positions.
+                ``SpatialBlocks(...)`` to hold out whole squares; ``"station"`` for up to ten folds
+                of whole locations; ``"period"``, ``"forward"`` or ``Periods(...)`` for stretches of
+                time; a label for each row, to hold out each label in turn; or a list of
+                ``(train, test)`` row positions.
             refit: Whether to estimate the covariance parameters anew in each fold. Otherwise a fit
                 keeps its estimates, and a posterior reweights its draws.
             level: The probability of the prediction intervals that are scored.

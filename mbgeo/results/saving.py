@@ -58,7 +58,10 @@ def of_dataset(dataset: Dataset) -> dict[str, Any]:
     words = set(re.findall(r"\w+", " ".join([formula.left, formula.right, *formula.slopes])))
     used = {name: value for name, value in formula.context.items() if name in words}
     context = _users_entries(used)
-    if forbidden := allowlist.first_forbidden(formula.text, table, context):
+    forbidden = allowlist.first_forbidden(formula.text, table, context)
+    if forbidden := forbidden or allowlist.first_forbidden_among(
+        dataset.auxiliary.of_kernel, table
+    ):
         raise ModelError(
             f"A saved formula cannot hold {forbidden}, since loading must run no code. Compute "
             "that column first, or wrap the term in a function and pass it as context=."

@@ -35,14 +35,16 @@ class Sliders:
 
     def _slider(self, slot: Any) -> Any:
         table, value = self._start.variogram.to_frame(), self._start.params[slot.name]
-        lower, upper = slot.role.search
+        (lower, upper), process = slot.role.search, self._start.record.problem.process
         if slot.role.kind is Kind.ANGLE:
             lower, upper = 0, 180
+        elif slot.role.kind is Kind.LENGTH and process.axis_of(process.names.index(slot.name)):
+            lower, upper = table["time_lag"].max() / 500, 2 * table["time_lag"].max()
         elif slot.role.kind is Kind.LENGTH:
             lower, upper = table["distance"].max() / 500, 2 * table["distance"].max()
         elif slot.role.is_variance:
             upper = 3 * value if slot.field == "slope" and value else 2 * table["gamma"].max()
-        else:
+        elif slot.role.kind is not Kind.TILT:
             upper = min(upper, 5)
         lower, upper = min(lower, value), max(upper, value)
         return ipywidgets.FloatSlider(

@@ -51,7 +51,7 @@ class Cells:
     def _globe(self) -> float | None:
         """The radius of the sphere that all sites lie on, if they do."""
         radii = np.linalg.norm(self.space.sites[:, :3], axis=1)
-        on_sphere = self.space.dimension == 3 and np.ptp(radii) < 1e-12 * radii[0]
+        on_sphere = self.space.dimension >= 3 and np.ptp(radii) < 1e-12 * radii[0]
         return radii[0] if on_sphere else None
 
     @property

@@ -29,6 +29,7 @@ class LocalCokriging(LocalInterpolator):
         summands = targets.summands()
         samples = [part.sample for _, part in summands if part.sample is not None]
         plain = own is None and support is None and targets.support is None
+        plain &= targets.columns is None and targets.part is None
         if not plain or np.isin(samples, self.solver.sites.sample).any():
             return super().__call__(targets, support, own)
         process = self.solver.process(self.values.tolist())

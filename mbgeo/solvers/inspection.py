@@ -202,9 +202,10 @@ class Inspector:
         first, second = rng.integers(sites.size, size=(2, _PROBES))
         probes = points[first] + rng.random((_PROBES, 1)) * (points[second] - points[first])
         probes[::2] = rng.uniform(points.min(axis=0), points.max(axis=0), probes[::2].shape)
-        if sphere := _sphere_through(points[spread(len(points), 256)]):
+        if sphere := _sphere_through(points[spread(len(points), 256), :3]):
             centre, radius = sphere
-            probes = centre + (probes - centre) * radius / cdist(probes, centre[None])
+            solid = probes[:, :3]
+            solid[:] = centre + (solid - centre) * radius / cdist(solid, centre[None])
         return _as_signal(sites.take(first))._replace(axes=tuple(probes.T))
 
     def neighbourhoods(self, neighbors: int) -> list[tuple[Ints, Ints, Ints]]:

@@ -9,6 +9,7 @@ import pandas as pd
 from formulaic.errors import FormulaicError
 
 from mbgeo.data.formula import Formula, factors
+from mbgeo.data.kernel_columns import KernelColumns
 from mbgeo.errors import MbgeoError
 
 _FUNCTIONS = {
@@ -43,6 +44,15 @@ def first_forbidden(text: str, table: pd.DataFrame, context: Mapping[str, Any]) 
     for tree in trees:
         if (node := _forbidden(tree, columns, {*_FUNCTIONS, *context})) is not None:
             return formula.unaliased(ast.unparse(node))
+    return None
+
+
+def first_forbidden_among(columns: KernelColumns, table: pd.DataFrame) -> str | None:
+    """The same for the formulas of what is ``Varying``."""
+    for one in columns.of_kind("design"):
+        for own in (table, *([one.table.frame] if one.table else [])):
+            if found := first_forbidden(f"0 {one.column}", own, {}):
+                return found
     return None
 
 

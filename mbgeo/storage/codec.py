@@ -22,7 +22,8 @@ from mbgeo.kernels.anisotropy import Anisotropy, Zonal
 from mbgeo.kernels.base import Product, Sum, Term
 from mbgeo.kernels.coregionalization import Coregionalization
 from mbgeo.kernels.families import Custom
-from mbgeo.kernels.parameters import Estimate, descendants
+from mbgeo.kernels.parameters import Estimate, Node, descendants
+from mbgeo.kernels.varying import Varying
 from mbgeo.solvers.choice import Vecchia
 from mbgeo.storage import labels
 from mbgeo.storage.container import Arrays
@@ -32,7 +33,7 @@ _SMALLEST_VARIABLE = 16
 
 def _settings() -> dict[str, Any]:
     """The classes that a file may name. Kernels and families count from when they are defined."""
-    plain = Anisotropy, Zonal, Coregionalization, Estimate, Vecchia, BoxCox
+    plain = Anisotropy, Zonal, Coregionalization, Estimate, Vecchia, BoxCox, Varying
     kinds = *plain, *descendants(Term), *descendants(Family)
     return {kind.__name__: kind for kind in reversed(kinds)}
 
@@ -117,10 +118,11 @@ class Encoder:
 def _setting(setting: Any) -> dict[str, Any]:
     """A kernel, a family or an option, as its class and the arguments that make it again."""
     if isinstance(setting, BoxCox):
-        names = ["exponent"]
+        fields: dict[str, Any] = {"exponent": setting.exponent}
+    elif isinstance(setting, Node):
+        fields = setting.arguments()
     else:
-        names = [field.name for field in dataclasses.fields(setting)]
-    fields = {name: getattr(setting, name) for name in names if not name.startswith("_")}
+        fields = {field.name: getattr(setting, field.name) for field in dataclasses.fields(setting)}
     if isinstance(setting, Custom):  # which takes its shape parameters by their own names
         fields |= fields.pop("shape")
     return {"name": type(setting).__name__, "fields": fields, "check": _check_values(setting)}

@@ -16,6 +16,7 @@ from mbgeo.fitting.fitted import Fitted
 from mbgeo.inference import search
 from mbgeo.inference.likelihood import Likelihood
 from mbgeo.kernels.process import Process
+from mbgeo.solvers.choice import AUTO_EXACT
 
 _SHAPES = 6  # of the field, for each of its free parameters other than variances
 _MOST_VALUES = 20_000_000
@@ -73,14 +74,15 @@ def _grids(rich: Fitted, null: Floats, likelihood: Likelihood) -> tuple[Floats, 
     )
     is_free = np.isin(np.arange(len(null)), process.free)
     others = [slot for slot in space.slots if slot.term is not None and not slot.role.is_variance]
-    count = min(_SHAPES * len(others), 4 * _SHAPES) or 1
+    is_large = solver.count > AUTO_EXACT  # where only a faint field leaves any doubt
+    count = _SHAPES * min(len(others), 4) // (1 + is_large) or 1
     shapes = search.candidates(space, search.low_discrepancy(count, space.dimension)[:, space.ties])
     sills = np.where(of_field, shapes, 0)
     sills *= space.scales.variance.mean() / (sills * process.is_sill).sum(axis=1, keepdims=True)
     noise = np.median(solver.noise[: solver.count]) + null[is_nugget].mean()
 
     with_field, is_own = [], np.array([slot.term is not None for slot in process.slots])
-    for share in np.geomspace(3 / solver.count, 0.9, 5):
+    for share in np.geomspace(3 / solver.count, *((0.03, 3) if is_large else (0.9, 5))):
         rest = np.where(is_nugget, null * (1 - share), null)
         variances = sills * share * noise / space.scales.variance.mean()
         with_field.append(np.where(of_field, variances, np.where(is_own, shapes, rest)))

@@ -195,6 +195,14 @@ def _process_within(inner: Process, outer: Process) -> bool:
     pairs = [(groups[1].get(name, 0.0), groups[0].get(name, 0.0)) for name in groups[0] | groups[1]]
     if not all(itertools.starmap(_allows, pairs)):
         return False
+    effects = [
+        {s.field: s.setting for s in p.slots if s.field.startswith("nugget.")}
+        for p in (inner, outer)
+    ]
+    if not all(
+        _allows(effects[1].get(n, 0.0), effects[0].get(n, 0.0)) for n in effects[0] | effects[1]
+    ):
+        return False
     if inner.strata != outer.strata:
         return len(inner.strata) == 1 and all(
             _process_within(
@@ -221,7 +229,7 @@ def _term_within(inner: Term, outer: Term) -> bool:
     own, wider = (
         dict(zip(dict(t.roles()), jax.tree.leaves(t), strict=True)) for t in (inner, outer)
     )
-    if inner.own_covariates() != outer.own_covariates():
+    if (inner.on, inner.by, inner.within) != (outer.on, outer.by, outer.within):
         return False
     if type(inner) is not type(outer):
         if (type(inner), type(outer)) not in _SPECIAL_CASES:
@@ -229,4 +237,7 @@ def _term_within(inner: Term, outer: Term) -> bool:
         own |= _SPECIAL_CASES[type(inner), type(outer)]
     if isinstance(getattr(outer, "anisotropy", None), Anisotropy) and not inner.is_anisotropic:
         own |= {name: 1.0 for name in wider if name.endswith("ratio")} | {"angle": wider["angle"]}
+    own = {
+        name: 0.0 for name, role in outer.roles() if role.typical == 0
+    } | own  # tilts and effects
     return own.keys() == wider.keys() and all(_allows(wider[name], own[name]) for name in own)

@@ -11,12 +11,13 @@ from mbgeo.arrays import chunks
 from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
+from mbgeo.data.kernel_columns import KernelColumns
 from mbgeo.data.tables import Table
 from mbgeo.errors import ModelError, check_between, check_count, quietly
 from mbgeo.families.base import Family
 from mbgeo.kernels.base import Kernel
 from mbgeo.parallel import on_cluster
-from mbgeo.problems.specification import covariates_of, family_of
+from mbgeo.problems.specification import columns_of, family_of
 from mbgeo.studies.outcome import Study
 from mbgeo.studies.trial import Estimator, Records, Trial
 from mbgeo.studies.world import World
@@ -27,7 +28,7 @@ def study(
     sites: Table | ArrayLike,
     estimators: Sequence[str | Estimator] | Mapping[str, str | Estimator] | None = None,
     *,
-    nugget: float = 0.0,
+    nugget: Any = 0.0,
     family: str | Family = "gaussian",
     trials: Hashable | None = None,
     dispersion: float | None = None,
@@ -39,6 +40,7 @@ def study(
     intervals: bool = True,
     level: float = 0.95,
     coords: Coords = None,
+    time: Hashable | None = None,
     crs: CrsLike = None,
     covariates: Rasters = None,
     client: Any = None,
@@ -51,7 +53,7 @@ def study(
         estimators: A list, or a dict by name, of ``"variogram"``, ``"ml"``, ``"reml"``, ``"bayes"``
             or ``Estimator`` objects. The default is the first three, or ``"ml"`` alone if the
             family is not Gaussian.
-        nugget: The true nugget.
+        nugget: The true nugget: a number, or a ``Varying`` of numbers.
         family: ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"negative_binomial"`` or
             ``"gamma"``. For all but the first, the field, trend and nugget are on the link's scale.
         trials: For the binomial family, a column of the numbers of trials, or one number for all.
@@ -67,6 +69,7 @@ def study(
         level: The probability of the parameters' intervals and of the prediction intervals.
         coords: The names of one to three coordinate columns. By default the geometry of a
             GeoDataFrame is used, or else the columns ``x`` and ``y``.
+        time: A column of the sites with numbers or datetimes, for a field in space and time.
         crs: The coordinate reference system, such as ``"EPSG:4326"``. It declares that of plain
             columns, and a geometry is reprojected to it. ``"planar"`` takes the coordinates as they
             are.
@@ -109,7 +112,7 @@ def study(
         entropy,
         observed,
         trials,
-        covariates_of({None: truth} | {name: one.kernel for name, one in named.items()}),
+        _columns_read(truth, nugget, named, time),
     )
     with quietly():
         rivals = {name: Trial(world, one, level, intervals) for name, one in named.items()}
@@ -134,6 +137,14 @@ def _run(shared: tuple[World, dict[str, Trial]], numbers: list[int]) -> Records:
                 for table, rows in zip(tables, found, strict=True):
                     table.extend(key | row for row in rows)
     return tables
+
+
+def _columns_read(
+    truth: Kernel, nugget: Any, estimators: dict[str, Estimator], time: Hashable | None
+) -> KernelColumns:
+    """By the truth or by any estimator, since they all share one table."""
+    models = [(truth, nugget), *((one.kernel, one.nugget) for one in estimators.values())]
+    return KernelColumns.of((c for model in models for c in columns_of(*model).covariates), time)
 
 
 def _named(estimators: Any) -> dict[str, Estimator]:

@@ -120,7 +120,7 @@ class Trial:
             world.problem.with_response(response).dataset,
             family=world.freed_family(),
             kernel=estimator.kernel or world.freed_kernel(),
-            nugget=estimator.nugget,
+            nugget=world.freed_nugget() if estimator.nugget is None else estimator.nugget,
         )
 
     def run(self, numbers: Sequence[int], data: Floats) -> Iterator[Records]:
@@ -164,7 +164,7 @@ class Trial:
         if (template := self.template) is None:
             return None
         problem, solver = template.problem, template.solver
-        own_neighbours = not problem.is_exact and problem.process.estimates_anisotropy
+        own_neighbours = not problem.is_exact and problem.process.estimates_metric
         if self.estimator.method != "variogram" and (own_neighbours or solver.jitter):
             return None
         with solver.threads():

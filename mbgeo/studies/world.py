@@ -13,18 +13,20 @@ from mbgeo.data.coordinates import Coords
 from mbgeo.data.covariates import Rasters
 from mbgeo.data.crs import CrsLike
 from mbgeo.data.dataset import Dataset
+from mbgeo.data.kernel_columns import KernelColumns
 from mbgeo.data.rows import Rows
 from mbgeo.data.tables import as_frame
 from mbgeo.errors import DataError, ModelError, check_count, suggestion
 from mbgeo.families.base import POSITIVE, Family
 from mbgeo.families.gaussian import NORMAL
 from mbgeo.kernels.base import Kernel
-from mbgeo.kernels.locations import Covariate
-from mbgeo.kernels.parameters import NUGGET, Estimate, Kind
+from mbgeo.kernels.parameters import Estimate, Kind
+from mbgeo.kernels.varying import Varying
 from mbgeo.models.field import as_sites
 from mbgeo.prediction.simulation import FieldSampler
 from mbgeo.problems.building import build
 from mbgeo.problems.size import require_few_enough_rows
+from mbgeo.problems.specification import specify
 
 _RESPONSE = "simulated_response"
 
@@ -35,7 +37,7 @@ class World:
     def __init__(
         self,
         truth: Kernel,
-        nugget: float,
+        nugget: Any,
         trend: str,
         coefficients: Mapping[str, float],
         sites: Any,
@@ -46,7 +48,7 @@ class World:
         entropy: Any,
         family: Family = NORMAL,
         trials: Hashable | None = None,
-        read_by_kernels: Sequence[Covariate] = (),
+        read_by_kernels: KernelColumns | None = None,
     ) -> None:
         require_few_enough_rows(sites)
         frame, coords = as_sites(sites, coords)
@@ -59,13 +61,12 @@ class World:
             covariates=covariates,
             auxiliary=Auxiliary.of([], trials, None, read_by_kernels),
         )
-        dataset.coordinates.admit(truth).require_fixed()
+        dataset.coordinates.admit(truth, dataset.axes).require_fixed()
         if dataset.auxiliary.groups:
             raise ModelError("A study's trend has no random effects. Put C(name) in it instead.")
-        settings = [NUGGET.check("nugget", nugget), *jax.tree.leaves(family)]
-        for name, setting in zip(["nugget", *dict(family.roles())], settings, strict=True):
-            if isinstance(setting, Estimate):
-                raise ModelError(f"The true {name} must be a number.")
+        process = specify(dataset, truth, Estimate() if nugget is None else nugget, family)
+        for slot in process.free_slots:
+            raise ModelError(f"The true {slot.name} must be a number.")
         problem = build(dataset, kernel=truth, nugget=nugget, family=family)
         for name in coefficients:
             if name not in problem.mean.names:
@@ -85,8 +86,9 @@ class World:
         everywhere = problem.locate(problem.dataset.rows).joined(problem.locate(self.targets))
         # With a link, the nugget is an effect of the site, which all rows there share.
         self.errors = (
-            np.arange(everywhere.size) if family.is_gaussian else numbered(everywhere.keys())
+            np.arange(everywhere.size) if family.is_gaussian else numbered(everywhere.site_keys())
         )
+        self.error_sizes = np.sqrt(problem.process.at(self.values).nugget_of(everywhere))
         self.trials = np.r_[dataset.rows.trials, self.targets.trials]
         self.sampler = FieldSampler(problem.process, self.values, everywhere, "auto")
 
@@ -115,7 +117,7 @@ class World:
         """Measurements at the sites and then the targets, a column for each replicate."""
         streams = [self.rng(stream, number) for number in numbers]
         normals = np.array([rng.standard_normal((2, len(self.mean))) for rng in streams]).T
-        noise = np.sqrt(self.problem.process.nuggets[0]) * normals[self.errors, 1]
+        noise = np.reshape(self.error_sizes, (-1, 1)) * normals[self.errors, 1]
         latent = self.mean[:, None] + self.sampler.colour(normals[:, 0]) + noise
         if (family := self.problem.family).is_gaussian:
             return latent
@@ -145,6 +147,11 @@ class World:
     def freed_family(self) -> Family:
         """The true family, with its parameters to be estimated."""
         return jax.tree.map(lambda _: Estimate(), self.problem.family)
+
+    def freed_nugget(self) -> Any:
+        """One that varies as the true one does, or else the default."""
+        varying = self.problem.process.varying_nugget
+        return varying and Varying(varying.formula)
 
     def freed_kernel(self) -> Kernel:
         """The true kernel, with all but its shape parameters to be estimated."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Flags, Floats, Ints, Seed, generator
+from mbgeo.arrays import Flags, Floats, Ints, Seed, generator, numbered
 from mbgeo.errors import ModelError, check_between, check_count
 
 
@@ -54,9 +54,50 @@ class SpatialBlocks:
         return fold[block.ravel()]
 
 
-# "loo", "spatial", a number of random folds, SpatialBlocks, a label for each row of the table, or
-# (train, test) positions.
-Folds: TypeAlias = str | int | SpatialBlocks | Iterable[Any]
+@dataclass(frozen=True)
+class Periods:
+    """Cross-validation folds made of whole periods, for a model with ``time=``.
+
+    Args:
+        folds: The number of periods to hold out, which have about equal numbers of distinct times.
+        forward: Whether each is forecast from the earlier rows alone. The periods then share the
+            later half of the times.
+
+    Example:
+        >>> import mbgeo as mg
+        >>> data = mg.datasets.meuse().assign(day=lambda table: table.index % 6)
+        >>> known = {"kernel": mg.Exponential(variance=0.2, range=300, time_range=9), "nugget": 0.1}
+        >>> fit = mg.Model("log(zinc) ~ 1", data, time="day", **known).fit()
+        >>> fit.cross_validate(mg.Periods(3, forward=True)).scheme
+        'forward in time'
+    """
+
+    folds: int = 5
+    forward: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("folds", self.folds, 1 if self.forward else 2)
+
+    def splits(self, times: Floats | None) -> tuple[list[Any], str]:
+        if times is None:
+            raise ModelError("Folds by period need a model with time=.")
+        distinct, rank = np.unique(times, return_inverse=True)
+        if len(distinct) < 2:
+            raise ModelError("All rows have one time, so there is no other period to predict from.")
+        held = np.arange(len(distinct) // 2 * self.forward, len(distinct))
+        periods = np.array_split(held, min(self.folds, len(held)))
+        tests = [np.flatnonzero((rank >= period[0]) & (rank <= period[-1])) for period in periods]
+        if not self.forward:
+            return [(None, test) for test in tests], "by period"
+        trains = [np.flatnonzero(rank < period[0]) for period in periods]
+        return list(zip(trains, tests, strict=True)), "forward in time"
+
+
+_BY_NAME = {"spatial": SpatialBlocks(), "period": Periods(), "forward": Periods(forward=True)}
+_MOST_STATION_FOLDS = 10
+# "loo", "station" or one of those names, a number of random folds, SpatialBlocks, Periods, a label
+# for each row of the table, or (train, test) positions.
+Folds: TypeAlias = str | int | SpatialBlocks | Periods | Iterable[Any]
 
 
 class Fold(NamedTuple):
@@ -77,6 +118,7 @@ def split(
     kept: Flags,
     seed: Seed,
     together: Ints | None = None,
+    times: Floats | None = None,
 ) -> tuple[list[Any], str]:
     """Turn a user's ``folds`` into ``(train, test)`` positions, and name the scheme.
 
@@ -87,10 +129,15 @@ def split(
     rng, count = generator(seed), len(points)
     sets = np.arange(count) if together is None else together
     _, first, sets = np.unique(sets, return_index=True, return_inverse=True)
-    if isinstance(folds, str) and folds == "spatial":
-        folds = SpatialBlocks()
+    folds = _BY_NAME.get(folds, folds) if isinstance(folds, str) else folds  # type: ignore[assignment]
+    if isinstance(folds, Periods):
+        return folds.splits(times)
     if is_leave_one_out(folds):
         labels, name = sets, "leave-one-out"
+    elif isinstance(folds, str) and folds == "station":
+        station = numbered(points)
+        labels = (rng.permutation(station.max() + 1) % _MOST_STATION_FOLDS)[station]
+        name = "by station"
     elif isinstance(folds, SpatialBlocks):
         labels, name = folds.labels(points, rng), "spatial blocks"
     elif isinstance(folds, numbers.Integral):
@@ -99,7 +146,9 @@ def split(
             raise ModelError(f"{len(first)} rows cannot fill {folds} folds.")
         labels, name = np.empty(len(first), dtype=np.intp), f"{folds}-fold"
         # Dealing in the order of the coordinates makes the folds independent of the rows' order.
-        labels[np.lexsort(points[first].T)] = rng.permutation(len(first)) % int(folds)
+        labels[np.lexsort((points if times is None else np.c_[times, points])[first].T)] = (
+            rng.permutation(len(first)) % int(folds)
+        )
         labels = labels[sets]
     elif isinstance(folds, Iterable) and not isinstance(folds, str):
         given = list(_aligned(folds, index))
@@ -110,7 +159,8 @@ def split(
         labels, name = pd.factorize(pd.Series(given))[0][kept], "given folds"
     else:
         raise ModelError(
-            "folds must be 'loo', 'spatial', a number, SpatialBlocks(...), a label for each row "
+            "folds must be 'loo', 'spatial', 'station', 'period', 'forward', a number, "
+            "SpatialBlocks(...), Periods(...), a label for each row "
             f"(such as data['region']), or (train, test) positions, not {folds!r}."
         )
     groups = pd.Series(np.arange(count)).groupby(labels).indices

@@ -9,6 +9,7 @@ import numpy as np
 from mbgeo.arrays import Ints, Seed
 from mbgeo.data.auxiliary import SAMPLE
 from mbgeo.data.dataset import Dataset
+from mbgeo.kernels.locations import TIME
 from mbgeo.parallel import on_cluster
 from mbgeo.validation import folds as folding
 from mbgeo.validation.folds import Fold, Folds
@@ -39,7 +40,9 @@ def split_rows(dataset: Dataset, folds: Folds, seed: Seed) -> Splits:
     """Split a data set's rows into folds. Leave-one-out and random folds keep a sample whole."""
     rows = dataset.rows
     together = rows.extras.get(SAMPLE)
-    return folding.split(folds, dataset.points, rows.index, rows.kept, seed, together)
+    return folding.split(
+        folds, dataset.points, rows.index, rows.kept, seed, together, rows.extras.get(TIME)
+    )
 
 
 def hold_out_in_turn(

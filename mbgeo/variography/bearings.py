@@ -4,6 +4,8 @@ Under a strong anisotropy, a few degrees change the semivariance, and tracks or 
 cone unevenly. So a model is averaged over these, in place of the cone's axis.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -20,7 +22,7 @@ def typical_bearings(points: Floats, binning: Binning) -> Floats:
     rings, count = binning.rings, len(binning.edges) - 1
     found = np.tile(rings.vectors[:, None, None], (1, count, _EACH, 1))
     seen = np.zeros(found.shape[:2])
-    for lags in _sampled_lags(points):
+    for lags in _sampled_lags(points, binning):
         distance = np.linalg.norm(lags, axis=1)
         inside = (distance > binning.edges[0]) & (distance <= binning.cutoff)
         lags, distance = lags[inside], distance[inside]
@@ -34,17 +36,18 @@ def typical_bearings(points: Floats, binning: Binning) -> Floats:
     return found
 
 
-def _sampled_lags(points: Floats) -> list[Floats]:
+def _sampled_lags(points: Floats, binning: Binning) -> list[Floats]:
     """Those of random pairs; then of neighbours, for short bins that random pairs miss."""
     points = points[np.lexsort(points.T)]  # so that row order breaks no tie
     chosen = points[scattered_rows(points, 500)]
     first, second = np.triu_indices(len(chosen), 1)
-    lags = [chosen[first] - chosen[second]]
+    ends = [(chosen[first], chosen[second])]
     if len(chosen) < len(points):
         tree = KDTree(points, balanced_tree=False, compact_nodes=False)
-        near = points[tree.query(chosen[:200], k=200)[1]] - chosen[:200, None]
-        lags.append(near.reshape(-1, points.shape[1]))
-    return lags
+        near = tree.query(chosen[:200], k=200)[1].ravel()
+        ends.append((points[near], chosen[:200].repeat(200, axis=0)))
+    rings = replace(binning.rings, time_edges=None)
+    return [np.column_stack(rings.lag(tuple(a.T), tuple(b.T))[0]) for a, b in ends]
 
 
 def _evenly_among(units: Floats, axis: Floats) -> Floats:

@@ -76,4 +76,4 @@ def _at_zero(differences: Floats, first: Noise, second: Noise) -> list[Bins]:
         return []
     zero, shares = np.zeros(1, dtype=np.intp), weights[None] / weights.sum()
     gamma, noise = shares @ differences**2 / 2, shares @ (first.variance + second.variance) / 2
-    return [Bins(zero + weights.sum(), 0.0 * zero, gamma, noise, zero, zero)]
+    return [Bins(zero + weights.sum(), 0.0 * zero, gamma, noise, zero, zero, zero, 0.0 * zero)]

@@ -28,12 +28,14 @@ def bin_lags(bins: Bins, binning: Binning, process: Process, points: Floats) -> 
     """For each bin, the lags to average the model over."""
     if binning.directions and _depends_on_bearings(process, binning.dimension):
         ring = np.searchsorted(binning.edges[1:-1], bins.distance * (1 - 1e-12))
-        vectors = typical_bearings(points, binning)[bins.direction, ring]
+        vectors = typical_bearings(points[:, : binning.dimension], binning)[bins.direction, ring]
     else:
         centres = [unit_vector(d, binning.dimension) for d in binning.directions or (0.0,)]
         vectors = np.array(centres)[bins.direction, None]
     lags = bins.distance[:, None, None] * vectors
     axes = tuple(np.moveaxis(lags, -1, 0))
+    if binning.time_edges is not None:
+        axes += (bins.elapsed[:, None] + 0 * axes[0],)
     if bins.spreads is None or bins.other is None:
         return Locations(axes, bins.stratum[:, None] if len(process.strata) > 1 else None)
     ratio = bins.pseudo * bins.spreads[:, 1] / bins.spreads[:, 0]
@@ -83,6 +85,7 @@ class LeastSquares:
     lags: Locations
     weighting: str
     scalable: bool
+    speed: float = 0.0  # the distance that a unit of time counts as in the weights
 
     profiled = False
     has_exact_gradient = True
@@ -95,7 +98,10 @@ class LeastSquares:
 
     @cached_property
     def weights(self) -> Floats:
-        pairs, distance = self.bins.pairs, self.bins.distance
+        pairs, distance = (
+            self.bins.pairs,
+            np.hypot(self.bins.distance, self.speed * self.bins.elapsed),
+        )
         # A bin of repeated sites has distance 0, and would take all the weight.
         distance = np.where(distance > 0, distance, distance[distance > 0].min(initial=np.inf) / 2)
         choices = {"pairs/distance2": pairs / distance**2, "equal": np.ones_like(pairs)}

@@ -118,7 +118,9 @@ def _spans(space: Space, squares: LeastSquares, values: Floats) -> Floats:
     """By free parameter: a smooth term's practical range over the last bin's distance, or 0."""
     terms, found = space.process.terms(), reaches(space.process, values)
     practical = [
-        0 if isinstance(terms[slot.term or 0], _ROUGH) else values[index] * found.get(index, 0)
+        0
+        if isinstance(terms[slot.term or 0], _ROUGH) or space.process.axis_of(index)
+        else values[index] * found.get(index, 0)
         for index, slot in zip(space.process.free, space.slots, strict=True)
     ]
     return np.array(practical) / squares.bins.distance.max()

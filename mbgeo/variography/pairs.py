@@ -25,8 +25,14 @@ class Cells(Protocol):
     @property
     def count(self) -> int: ...
 
-    def classify(self, lag: Point, distance: Array) -> list[tuple[Array, Array]]:
+    def lag(self, first: Point, second: Point) -> tuple[Point, Array]:
+        """That in space, and that in time or None."""
+
+    def classify(self, lag: Point, distance: Array, elapsed: Array) -> list[tuple[Array, Array]]:
         """Cell numbers, and whether the lag falls in one. A lag may count several times."""
+
+    def searched(self, sites: Locations) -> Floats:
+        """Points of which two that are farther apart than the cutoff fall in no cell."""
 
 
 class Sums(NamedTuple):
@@ -39,6 +45,7 @@ class Sums(NamedTuple):
     distance: Floats
     noise: Floats  # of the mean known error variance of the two sites
     spread: Floats  # (cells, replicates): of the squared difference, or the root of its size
+    elapsed: Floats  # of the lag in time
 
 
 def sum_pairs(
@@ -55,7 +62,7 @@ def sum_pairs(
 
     A pair lies within one stratum, or with ``across`` in two, and the strata are then pooled.
     """
-    points = np.column_stack(sites.axes)
+    points = cells.searched(sites)
     order = KDTree(points, leafsize=16).indices
     tiles = -(-len(order) // _TILE)
     boxes = pad(points[order[::-1]], tiles * _TILE)  # the padding repeats the last site
@@ -91,7 +98,9 @@ def sum_pairs(
 
     sums = sum(in_threads(row, range(tiles), "Pairs"), np.zeros(()))
     known = sums[:, 2] if is_noisy else np.zeros(len(sums))
-    return Sums(sums[:, 0], sums[:, 1], known, sums[:, -values.shape[1] :])
+    has_time = sums.shape[1] > 2 + is_noisy + values.shape[1]
+    elapsed = sums[:, 2 + is_noisy] if has_time else np.zeros(len(sums))
+    return Sums(sums[:, 0], sums[:, 1], known, sums[:, -values.shape[1] :], elapsed)
 
 
 @partial(jax.jit, static_argnames=("strata", "robust", "across"))
@@ -118,22 +127,24 @@ def _sum_row(
         elif sites.stratum is not None:
             wanted &= sites.stratum[:, None] == others.stratum
             first_cell = sites.stratum[:, None] * cells.count
-        lag = tuple(a[:, None] - b for a, b in zip(sites.axes, others.axes, strict=True))
+        lag, elapsed = cells.lag(sites.as_rows().axes, others.axes)
         distance = jnp.sqrt(sum(axis * axis for axis in lag))
         gap = values[:, None] - other_values
         terms = [jnp.ones_like(distance), distance]
         terms += [] if noise is None else [(noise.variance[:, None] + other_noise.variance) / 2]
+        terms += [] if elapsed is None else [elapsed]
         spread = jnp.sqrt(jnp.abs(gap)) if robust else gap * gap
         stacked = jnp.concatenate([jnp.stack(terms, axis=-1), spread], axis=-1)
         if noise is not None and noise.far is not None:
             weights = noise.take(np.s_[:, None]).pair_weights(other_noise, distance)[..., None]
             stacked = jnp.where(weights > 0, weights * stacked, 0.0)
-        for cell, inside in cells.classify(lag, distance):
+        for cell, inside in cells.classify(lag, distance, elapsed):
             cell = jnp.where(wanted & inside, first_cell + cell, outside).astype(jnp.int32)
             sums = sums.at[cell].add(stacked, mode="promise_in_bounds", wrap_negative_indices=False)
         return sums
 
-    width = 2 + (noise is not None) + values.shape[-1]
+    has_time = cells.lag(sites.axes, sites.axes)[1] is not None
+    width = 2 + (noise is not None) + has_time + values.shape[-1]
     return jax.lax.fori_loop(0, length, add, jnp.zeros((outside + 1, width)))[:-1]
 
 

@@ -242,7 +242,6 @@ def pykrige(name, **options):
         (convert.from_geor, ("gneiting", (1, 1)), "not 'gneiting'"),
         (convert.from_geor, ("power", (1, 1)), "rescales"),
         (convert.from_geor, ("matern", (1, -1)), "range must be"),
-        (convert.from_gstools, (gs.Gaussian(dim=3, anis=[1, 0.5], angles=[0, 1, 0]),), "dips"),
         (convert.from_geor, ("matern", (1, 1), -1), "micro_scale <= nugget"),
         (convert.from_gstools, (gs.Gaussian(temporal=True),), "time"),
         (convert.from_gstools, ("Gaussian",), "Expected a GSTools"),

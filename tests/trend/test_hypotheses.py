@@ -111,7 +111,7 @@ def test_reml_for_a_family_is_near_glmmtmbs(table, peers):
 
 
 def test_binary_rows_without_a_field_keep_their_evidence(table):
-    """They cannot tell a field of no range from smaller coefficients, which is no doubt of those."""
+    """They cannot tell a field of no range from smaller coefficients: no doubt of those."""
     model = mg.Model("high ~ b + g", table.assign(high=1 * (table["z"] > 1)), family="binomial")
     for fit in (model.fit(), model.fit("reml")):
         assert fit.anova()["p_value"]["b"] < 1e-4
