@@ -1,5 +1,6 @@
 """From a table of new locations to predictions or joint draws there."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from mbgeo.analysis.kriging import (
 )
 from mbgeo.analysis.parts import Part
 from mbgeo.analysis.scale import Scale
-from mbgeo.arrays import Floats, Seed, generator, spread
+from mbgeo.arrays import Floats, Ints, Seed, generator, spread
 from mbgeo.data import tables
 from mbgeo.data.areas import SIZE, Areas
 from mbgeo.data.extrapolation import warn_of_extrapolation
@@ -300,26 +301,33 @@ class Mapper:
         """Joint draws as ``(count, targets)``, which will take up so many ``places``."""
         check_count("draws", count)
         simulation.require_room(count, places)
+        values = np.empty((count, targets.size))
+        for own, batch in self.batches(targets, count, seed):
+            values[own] = batch
+        return values
+
+    def batches(
+        self, targets: Targets | Nodes, count: int, seed: Seed
+    ) -> Iterator[tuple[Ints, Floats]]:
+        """Some of those draws at a time, with their positions."""
         problem, rng = self.problem, generator(seed)
         points = (
             targets.points if isinstance(targets, Nodes) else targets.locations.nodes()[0]
         ).size
         # Each parameter vector costs a factorisation, so a large job shares one among draws.
         affordable = int(np.clip(2e11 / (problem.size + points) ** 3, 32, 500))
-        values = np.empty((count, targets.size))
         with threads_for(problem.size + points):
             shared = draws_for_simulation(self.fitted, count, affordable, rng)
             for draw, own in tracked(shared, "Simulating"):
-                values[own] = self._draws_given(draw, targets, len(own), rng)
-        return values
+                if isinstance(targets, Nodes):
+                    yield own, self._averager.draw(draw, targets, len(own), rng)
+                    continue
+                given = self.kriger.given(draw), problem.process, draw.values, targets
+                for rows, latent in simulation.conditional_batches(
+                    *given, len(own), rng, problem.approximation
+                ):
+                    yield own[rows], self.scale.draws(latent, draw.values, targets, rng)
 
-    def _draws_given(
-        self, draw: Draw, targets: Targets | Nodes, count: int, rng: np.random.Generator
-    ) -> Floats:
-        if isinstance(targets, Nodes):
-            return self._averager.draw(draw, targets, count, rng)
-        kriger, problem = self.kriger.given(draw), self.problem
-        latent = simulation.conditional(
-            kriger, problem.process, draw.values, targets, count, rng, problem.approximation
-        )
-        return self.scale.draws(latent, draw.values, targets, rng)
+    def warn_if_no_mean(self, targets: Targets | Nodes) -> None:
+        if self._lacks_mean(targets):
+            warn(_NO_EXPECTED_AVERAGE)

@@ -123,7 +123,7 @@ def _quantile_residuals(fitted: Fitted, predicted: Mixture, seed: Seed) -> Float
     if family.is_gaussian and not family.is_censored and len(predicted.centres) == 1:
         return predicted.standard_scores(rows.response)[0]  # exact in the far tails too
     distribution: Any = predicted if family.is_gaussian else Counts(predicted, rows.trials)
-    ends = rows.response - family.support.is_discrete, rows.response
+    ends = rows.response - family.support.has_mass(rows.response), rows.response
     if family.is_censored:
         ends = tuple(rows.extras[LIMITS].T.clip(-1e150, 1e150))
     from_lower, from_upper = map(distribution.exceedance, ends)
@@ -143,7 +143,17 @@ def influence(fitted: Fitted) -> pd.DataFrame:
     studentised = alpha / np.sqrt(diagonal * left)
     cooks = studentised**2 * leverage / left / max(problem.response.rank, 1)
     table = {"leverage": leverage, "studentised": studentised, "cooks_distance": cooks}
+    if (counted := weights_of_rows(fitted)) is not None:
+        table["weight"] = counted
     return pd.DataFrame(table, problem.dataset.labels)
+
+
+def weights_of_rows(fitted: Fitted) -> Floats | None:
+    """What each row counts for, if the family discounts wild values."""
+    family, response = fitted.problem.family.at(fitted.values), fitted.problem.dataset.rows.response
+    if family.weight(response, response) is None:
+        return None
+    return family.weight(response, family.inverse_link(_conditional(fitted)))
 
 
 def _from_units_to_rows(fitted: Fitted, found: _Solved) -> tuple[Floats, Floats, Floats]:

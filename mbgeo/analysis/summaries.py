@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mbgeo.analysis import accuracy, estimates, hypotheses, profiles, variables
+from mbgeo.analysis import accuracy, estimates, hypotheses, profiles, residuals, variables
 from mbgeo.analysis.bootstrap import central_intervals
 from mbgeo.analysis.combinations import Combinations
 from mbgeo.fitting import sampling
@@ -99,6 +99,8 @@ def _facts(fitted: Fitted) -> dict[str, str]:
         facts["Rows"] += f", of which {len(problem.limits.rows):,} are censored"
     if not family.is_gaussian:
         facts["Rows"] += f" at {len(np.unique(problem.sites.sample)):,} sites"
+    if (weights := residuals.weights_of_rows(fitted)) is not None and (weights < 0.1).any():
+        facts["Weight below 0.1"] = dataset.rows.describe(weights < 0.1)
     if family.exponent is not None:
         facts["Transform"] = "log" if family.exponent == 0 else "Box-Cox"
     if len(ranges := estimates.practical_ranges(fitted)):

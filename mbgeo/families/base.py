@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from mbgeo.arrays import Array, Flags, Floats
+from mbgeo.errors import check_choice
 from mbgeo.families.links import Link
 from mbgeo.kernels.parameters import Kind, Node, Parameter, Role
 
@@ -20,6 +21,7 @@ class Support(NamedTuple):
     lower: float
     includes_lower: bool
     is_discrete: bool
+    upper: float = math.inf  # which is never reached
 
     def faults(self, y: Floats) -> dict[str, Flags]:
         """What can be wrong with observations, and where it is."""
@@ -29,11 +31,19 @@ class Support(NamedTuple):
             found = {"is zero or negative": y <= self.lower}
         if self.is_discrete:
             found["is not a whole number"] = np.abs(y - y.round()) > 1e-8
+        if self.upper < math.inf:
+            found[f"is {self.upper:g} or more"] = y >= self.upper
         return found
+
+    def has_mass(self, y: Floats) -> Flags:
+        """Which values have a probability, where the others have a density."""
+        return self.is_discrete | (y == self.lower)
 
 
 REAL = Support(-math.inf, includes_lower=False, is_discrete=False)
 POSITIVE = Support(0.0, includes_lower=False, is_discrete=False)
+AMOUNTS = Support(0.0, includes_lower=True, is_discrete=False)
+PROPORTIONS = POSITIVE._replace(upper=1.0)
 COUNTS = Support(0.0, includes_lower=True, is_discrete=True)
 
 
@@ -50,9 +60,10 @@ class Family(Node):
     support: ClassVar[Support]
     mean_name: ClassVar[str] = "mean"  # what maps call the inverse link
     has_trials: ClassVar[bool] = False
+    is_log_concave: ClassVar[bool] = True  # in eta. If not, its fits are always by EP.
 
     def log_kernel(self, y: Array, trials: Array, eta: Array) -> Array:
-        """The terms of the log density that depend on ``eta``, in JAX. It must be concave."""
+        """The terms of the log density that depend on ``eta``, in JAX."""
         raise NotImplementedError
 
     def log_constant(self, y: Array, trials: Array) -> Array:
@@ -79,6 +90,14 @@ class Family(Node):
     def scatter(self, rows: Floats) -> Floats | float:
         """What the parameters add to the variance of the empirical link of so many rows."""
         return 0.0
+
+    def weight(self, y: Floats, mean: Floats) -> Floats | None:
+        """For a family that discounts wild values: what each counts for, from 0 to 1."""
+        return None
+
+    def with_link(self, name: Any) -> "Family":
+        check_choice(f"The link of {self.description}", name, [self.link.name])
+        return self
 
     def faults(self, y: Floats, trials: Floats) -> dict[str, Flags]:
         """What can be wrong with observations, and where it is."""

@@ -1,5 +1,6 @@
 """Derivatives of any family's log density, by autodiff."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,13 +25,13 @@ DENSITY, SCORE, HESSIAN, THIRD = Order(0), Order(1), Order(2), Order(3)
 KERNEL = Order(with_constant=False)  # the log density without its costly constant
 
 
-@jax.custom_jvp
-def softplus(x: Array) -> Array:
-    """``log(1 + exp(x))``, whose derivatives need no logarithm, which XLA does not vectorise."""
-    return jnp.logaddexp(x, 0.0)
-
-
-softplus.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(x))
+def log_gamma(x: Array) -> Array:
+    """Stirling's series at x + 8, good to 1e-12. Its derivatives are far cheaper than XLA's."""
+    z, inverse_square, series = x + 8.0, (x + 8.0) ** -2, 0.0
+    for coefficient in (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12):
+        series = coefficient + inverse_square * series
+    rising = math.prod(x + k for k in range(8))
+    return (z - 0.5) * jnp.log(z) - z + series / z - jnp.log(rising / math.sqrt(2 * math.pi))
 
 
 def derivatives(

@@ -53,6 +53,12 @@ class Observations:
         """Sums over the rows of each unit."""
         return values if self.units == len(values) else np.add.reduceat(values, self._starts)
 
+    def medians(self, values: Floats) -> Floats:
+        """The middle value among the rows of each unit."""
+        if self.units == len(values):
+            return values
+        return values[np.lexsort((values, self.unit))[self._starts + self.per_unit // 2]]
+
     def predictor(self, coefficients: Array, field: Array) -> Array:
         return self.offset + self.design @ coefficients + field[self.unit]
 
@@ -62,6 +68,11 @@ class Observations:
     def log_constant(self, family: Family) -> float:
         whole, kernel = self.derivatives(family, np.zeros(len(self.y)), DENSITY, KERNEL)
         return float((whole - kernel).sum())
+
+    def constant_scores(self, family: Family) -> Floats:
+        """For each of the family's parameters, the derivative of each row's constant."""
+        orders = (Order(0, k, whole) for whole in (True, False) for k in range(len(family.roles())))
+        return np.subtract(*np.split(self.derivatives(family, np.zeros(len(self.y)), *orders), 2))
 
     def pooled(self, weights: Floats) -> tuple[Floats, Floats, Floats | None]:
         """Each unit's noise variance and mean trend columns, and each row's gap from them."""

@@ -26,6 +26,7 @@ from mbgeo.families import penalty
 from mbgeo.families.base import Family
 from mbgeo.families.derivatives import DENSITY, HESSIAN, KERNEL, SCORE, THIRD, Order
 from mbgeo.families.observations import Observations, PseudoData, as_rows
+from mbgeo.families.quadrature import own_peak
 from mbgeo.inference.latent import LatentLikelihood, Solution
 from mbgeo.inference.likelihood import LOG_2PI
 from mbgeo.solvers.base import LATENT_JITTER, Inverse
@@ -88,6 +89,8 @@ def without_field(
     unit = rows.spread**-2  # of the information
     for _ in range(60 * bool(design.size)):
         score, hessian = rows.derivatives(family, rows.offset + design @ coefficients, *_IN_ETA)[:2]
+        if not family.is_log_concave:
+            hessian = np.minimum(hessian, -(score**2) - 0.1 * unit * np.abs(score * rows.spread))
         information = prior[:, :-1] - design.T @ (hessian[:, None] * design)
         score = design.T @ score + prior @ np.append(-coefficients, 1)
         step = np.linalg.solve(information + 1e-14 * unit * np.eye(len(score)), score)
@@ -95,10 +98,15 @@ def without_field(
         coefficients = coefficients + step / max(size / 3, 1)
         if size < 0.05 and np.linalg.eigvalsh(information)[0] > 1e-11 * unit:
             return coefficients, None
-    if not design.size:
+    if not design.size or not family.support.includes_lower:  # only zeros can be separated
         return coefficients, None
     sizes, directions = np.linalg.eigh(information)
     return coefficients, directions[:, sizes <= max(sizes[0], 1e-10 * unit)]
+
+
+def where_concave(rows: Observations, family: Family, eta: Floats) -> Floats:
+    """Predictors at which the density's curvature shows how the family's parameters scale W."""
+    return eta if family.is_log_concave else own_peak(family, rows.y, rows.trials)
 
 
 def laplace_error(rows: Observations, solution: Solution) -> float:
@@ -262,7 +270,7 @@ class Laplace(LatentLikelihood):
         lacking = self.lacking(step, inverse)[:, self.integrated]
         covariance = self._integrated_covariance(self._penalised(step.trend_rows, values))
         leverage = -at.hessian * np.vecdot(lacking @ covariance, lacking)
-        eta, found = rows.predictor(step.coefficients, step.field), []
+        eta, found = where_concave(rows, family, rows.predictor(*step[:2])), []
         for k, index in enumerate(self.process.of_family):
             if index in self.process.free:
                 hessian, change = rows.derivatives(family, eta, HESSIAN, Order(2, parameter=k))

@@ -28,6 +28,7 @@ from mbgeo.inference.space import Space
 from mbgeo.inference.sweeps import WEAKEST_SITE, Sweep, propagate
 
 _MEMORY = 6  # sweeps to extrapolate from
+_WEAKEST = 1e-4  # a site's precision over its cavity's, where it would be negative
 _RARE = 0.15  # the share of rows with an event
 
 
@@ -52,7 +53,12 @@ def tilt(
     def derivatives(field: Floats) -> Floats:
         return by_unit(rows.derivatives(family, trend + field[rows.unit], SCORE, HESSIAN))
 
-    nodes, logs = quadrature.rule(derivatives, cavity_mean, np.sqrt(cavity_variance), rows.spread)
+    normal = cavity_mean, np.sqrt(cavity_variance)
+    if family.is_log_concave:
+        nodes, logs = quadrature.rule(derivatives, *normal, rows.spread)
+    else:
+        own = rows.medians(quadrature.own_peak(family, rows.y, rows.trials) - trend)
+        nodes, logs = quadrature.rule_for_two_peaks(derivatives, *normal, own)
     eta = family.link.clipped(trend + nodes[:, rows.unit])
     level, scores, hessians = rows.derivatives(family, eta, KERNEL, SCORE, HESSIAN)
     logs = logs + by_unit(level)
@@ -72,6 +78,8 @@ def tilt(
         1 / variance - 1 / cavity_variance,
     )
     precision = np.maximum(precision, WEAKEST_SITE / np.maximum(cavity_variance, 1))
+    if not family.is_log_concave:  # an outlier may widen its cavity, which no noise can do
+        precision = np.maximum(1 / variance - 1 / cavity_variance, _WEAKEST / cavity_variance)
     # The rows share their unit's precision in proportion to their own curvature.
     hessian *= (precision / curvature)[rows.unit]
     expansion = Expansion(coefficients, mean, score, hessian, np.zeros_like(hessian))
@@ -87,6 +95,10 @@ def cavity_of(step: Step) -> tuple[Floats, Floats]:
 @dataclass(frozen=True, kw_only=True)
 class Matching(Laplace):
     """EP for a family. The log of each site is a quadratic in its row's linear predictor."""
+
+    @property
+    def has_exact_gradient(self) -> bool:
+        return super().has_exact_gradient and self.process.family.is_log_concave
 
     def _sites(self, at: Expansion) -> Floats:
         eta = self.rows.predictor(at.coefficients, at.field)
@@ -162,7 +174,10 @@ class Matching(Laplace):
         loglik += (step.alpha**2 / step.inverse_diagonal - np.log(step.inverse_diagonal)).sum() / 2
         if not np.isfinite(loglik):
             return None
-        orders = (Order(parameter=k) for k in range(len(self.process.of_family)))
-        at_nodes = (rows.derivatives(family, tilted.eta, order)[0] for order in orders)
-        family_scores = [(tilted.weights * scores).sum(axis=0) for scores in at_nodes]
+        family_scores = []
+        if orders := [Order(0, k, False) for k in range(len(self.process.of_family))]:
+            at_nodes = rows.derivatives(family, tilted.eta, *orders)
+            family_scores = [
+                *(tilted.weights * at_nodes).sum(axis=1) + rows.constant_scores(family)
+            ]
         return self._solution(values, loglik, Mode(at, step, family, family_scores))

@@ -243,7 +243,8 @@ def _default(space: Space, k: int) -> Any:
             )
             return dist.LogNormal(float(ends.mean()), float(max(np.ptp(ends) / 3.92, 0.5)))
         case Kind.SHAPE:
-            return dist.LogNormal(*slot.role.log_normal_prior)
+            centre, spread = slot.role.log_normal_prior
+            return dist.LogNormal(centre + float(np.log(unit)), spread)
         case Kind.RATIO:
             return dist.LogNormal(0.0, 1.0) if slot.field == "ratio" else dist.LogNormal(-2.3, 2.0)
         case Kind.CORRELATION:

@@ -20,7 +20,7 @@ class Scales(NamedTuple):
     spacing: float  # the median distance to the nearest other site
     extent: float  # the diagonal of the bounding box
     variance: Floats  # of the residuals, by stratum; of their logs where λ is free
-    log_centre: float  # the mean log response, where there is a transform
+    log_centre: float  # the mean log response with a transform, or the log mean with a log link
     most_variance: float  # in units of that variance
     thinnest: dict[int | None, float]  # the least ratio of each term whose angle is estimated
     mean_squares: Any = None  # by slot, of the column that a parameter multiplies, where not 1
@@ -70,16 +70,26 @@ class Scales(NamedTuple):
             1 if power is None else process.slots[power].setting
         )
 
+    def shape_unit(self, process: Process, index: int) -> float:
+        """1, but for a dispersion in a variance of the mean to a power, before ``couplings``."""
+        if process.slots[index].field != "dispersion" or (k := process.find("power", None)) is None:
+            return 1.0
+        power = 0 if process.slots[k].is_free else process.slots[k].setting
+        return float(np.exp((2 - power) * self.log_centre))
+
     def couplings(self, process: Process) -> Floats:
         """How the log of each variance's unit grows with each free exponent.
 
-        A Box-Cox λ rescales the response, and the power of a variogram rescales its slope.
+        A Box-Cox λ rescales the response, and the power of a variogram rescales its slope. That
+        of a family rescales its dispersion.
         """
         matrix = np.zeros((len(process.slots),) * 2)
         for index in process.free:
             for other, slot in enumerate(process.slots):
                 if process.slots[index].field == "boxcox" and slot.role.is_variance:
                     matrix[other, index] = 2 * self.log_centre
+                if slot.field == "dispersion" and process.find("power", None) == index:
+                    matrix[other, index] = -self.log_centre
                 if slot.field == "slope" and process.find("power", slot.term) == index:
                     matrix[other, index] = -np.log(self.along(other).extent)
         return matrix

@@ -12,7 +12,7 @@ from mbgeo.arrays import Flags, Floats, Ints, require_float64
 from mbgeo.inference.optimiser import Optimum, Quadratic, minimise, regularised
 from mbgeo.inference.scales import reaches
 from mbgeo.inference.space import Space
-from mbgeo.kernels.parameters import Kind
+from mbgeo.kernels.parameters import Kind, Role
 from mbgeo.kernels.process import Process
 
 _LARGE_DATA = 0.005  # the tolerance from which data are large, and their ridges narrow
@@ -331,6 +331,12 @@ def low_discrepancy(count: int, dimension: int) -> Floats:
     return (0.5 + np.outer(np.arange(count), root ** -np.arange(1.0, dimension + 1))) % 1
 
 
+def _about(shape: float, role: Role) -> tuple[float, float]:
+    """Values around a typical shape, which keep away from a least one above zero."""
+    least = max(role.valid[0], 0)
+    return least + (shape - least) / 2.5, least + (shape - least) * (1.5 if least else 2)
+
+
 def candidates(space: Space, cube: Floats) -> Floats:
     """Plausible parameter vectors, one for each point of the unit cube."""
     free = np.empty_like(cube)
@@ -341,7 +347,7 @@ def candidates(space: Space, cube: Floats) -> Floats:
             Kind.VARIANCE: (0.1, 30.0) if slot.field == "smooth" else (0.3, 1.0),
             Kind.NUGGET: (0.01, 1.5),
             Kind.LENGTH: (1.5 * scales.spacing / reach, 1.5 * scales.extent / reach),
-            Kind.SHAPE: (typical / 2.5, typical * 2),
+            Kind.SHAPE: _about(typical * space.unit[k] ** (slot.setting.start is None), slot.role),
             Kind.RATIO: (0.1, 0.9) if slot.field == "ratio" else (3e-3, 2.0),
             Kind.ANGLE: slot.setting.within(0, 180),
             Kind.EXPONENT: (-0.5, 1.0),

@@ -144,12 +144,15 @@ class Space:
         elif slot.role.kind is Kind.EFFECT:
             unit = scales.size_of(index) ** -0.5
             least, most = least * unit, most * unit
+        elif slot.role.kind is Kind.SHAPE:
+            unit = scales.shape_unit(self.process, index)
+            least, most = least * unit, most * unit
         elif slot.field == "ratio":
             least = scales.thinnest.get(slot.term, least)
         least, most = estimate.within(least, most)
         if least >= most:  # the user's one bound lies past the default other
             least, most = estimate.within(min(most / 1e3, most - 1e-9), max(least * 1e3, least + 1))
-        tiniest = 0 if slot.role.is_variance or slot.role.valid[0] < 0 else 1e-9 * unit
+        tiniest = 0 if slot.role.is_variance or slot.role.valid[0] else 1e-9 * unit
         return unit, max(least, slot.role.valid[0] + tiniest), min(most, slot.role.valid[1])
 
     def _plain(self, values: Floats) -> Floats:

@@ -25,7 +25,7 @@ from mbgeo.families.derivatives import HESSIAN, derivatives
 from mbgeo.families.observations import Limits, Observations
 from mbgeo.families.penalty import Penalty
 from mbgeo.families.response import Response
-from mbgeo.inference.laplace import Laplace
+from mbgeo.inference.laplace import Laplace, where_concave
 from mbgeo.inference.latent import LatentLikelihood
 from mbgeo.inference.likelihood import penalised
 from mbgeo.inference.propagation import Propagation
@@ -58,6 +58,7 @@ class FieldTransport:
     score: Array
     hessian: Array
     family: Family  # with the parameters at which those were found
+    concave_at: Array
     penalty: Penalty = dataclasses.field(metadata={"static": True})
     # Coordinates need one normal for each value. Mere draws are cheaper from two.
     one_to_one: bool = dataclasses.field(metadata={"static": True})
@@ -72,6 +73,7 @@ class FieldTransport:
             laplace.prior_rows,
             *at[:4],
             family,
+            where_concave(laplace.rows, family, laplace.rows.predictor(*at[:2])),
             laplace.response.penalty,
             one_to_one,
         )  # type: ignore[arg-type, call-arg]
@@ -87,7 +89,7 @@ class FieldTransport:
         score, hessian = self.score, self.hessian
         if family.roles():  # its parameters scale the weights of the pseudo-data
             now, then = (
-                derivatives(each, rows.y, rows.trials, eta, (HESSIAN,))[0]
+                derivatives(each, rows.y, rows.trials, self.concave_at, (HESSIAN,))[0]
                 for each in (family, self.family)
             )
             score, hessian = score * now / then, hessian * now / then

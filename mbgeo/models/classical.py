@@ -107,7 +107,7 @@ def variogram(
     require_no_time_among(dataset, None)
     problem = build(
         dataset,
-        family=family_of("gaussian", None, transform),
+        family=family_of("gaussian", transform),
         given={"transform": transform, "time": time},
     )
     binning: dict[str, Any] = {

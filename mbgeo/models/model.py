@@ -113,7 +113,10 @@ class Model:
         noise: Hashable | None = None,
         family: str | Family = "gaussian",
         trials: Hashable | None = None,
+        link: str | None = None,
         dispersion: Parameter = None,
+        power: Parameter = None,
+        df: Parameter = None,
         transform: str | BoxCox | None = None,
         censored: Hashable | Sequence[Hashable] | None = None,
         groups: Hashable | Sequence[Hashable] | Mapping[Hashable, Parameter] | None = None,
@@ -125,7 +128,8 @@ class Model:
         approximation: Approximation = "auto",
         context: Mapping[str, Any] | None = None,
     ) -> None:
-        observed = family_of(family, dispersion, transform, trials)
+        of_family = {"link": link, "dispersion": dispersion, "power": power, "df": df}
+        observed = family_of(family, transform, trials, **of_family)
         asked = {"known noise": noise, "transform": transform, "censoring": censored}
         features = [feature for feature, option in asked.items() if option is not None]
         features += [] if observed.is_gaussian else ["family"]
@@ -168,12 +172,7 @@ class Model:
             groups=list(of_groups),
             variances=variances,
             approximation=approximation,
-            given={
-                "family": family,
-                "dispersion": dispersion,
-                "transform": transform,
-                "time": time,
-            },
+            given={"family": family, "transform": transform, "time": time} | of_family,
         )
 
     def __repr__(self) -> str:

@@ -102,7 +102,7 @@ class MultiModel(Model):
                 "The variables share one transform. To transform each in its own way, do so on "
                 "the left side of its formula."
             )
-        family = family_of("gaussian", None, transform)
+        family = family_of("gaussian", transform)
         if isinstance(exponent := family.exponent, Estimate):
             refuse("Box-Cox", "several variables")
         separate = isinstance(data, Mapping) and all(

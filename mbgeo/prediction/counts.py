@@ -12,7 +12,7 @@ from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
 
 from mbgeo.arrays import Array, Flags, Floats, chunks
 from mbgeo.families import quadrature
-from mbgeo.families.base import Family
+from mbgeo.families.base import Family, Support
 from mbgeo.families.derivatives import DENSITY, HESSIAN, KERNEL, SCORE, Order, evaluate
 from mbgeo.families.links import LOG
 from mbgeo.prediction.distributions import TAIL_CUT, Mixture, tail_error
@@ -97,6 +97,14 @@ class Counts:
     def family(self) -> Family:
         return self.linear.family
 
+    @property
+    def support(self) -> Support:
+        return self.family.support
+
+    @property
+    def has_trials(self) -> bool:
+        return self.family.has_trials
+
     def mean(self) -> Floats:
         return self.trials * self._linked.mean()
 
@@ -123,7 +131,7 @@ class Counts:
 
     def exceedance(self, threshold: Array) -> Floats:
         found, threshold = np.empty(len(self.trials)), threshold + np.zeros(len(self.trials))
-        lowest, _, is_discrete = self.family.support
+        lowest, _, is_discrete, _ = self.family.support
         level = np.floor(threshold) if is_discrete else threshold
         for rows, means, family in self._strata(512):
             above = family.exceedance(level[rows].clip(lowest), means, self.trials[rows])
@@ -149,13 +157,21 @@ class Counts:
 
     def component_log_density(self, values: Floats) -> Floats:
         found, linear = np.empty_like(self.linear.centres), self.linear
-        spread = np.sqrt(np.nanmean(self.variance())) if self.family.link.has_unit else 1.0
+        family = self.family
+        needs_unit = family.link.has_unit and family.is_log_concave
+        spread = np.sqrt(np.nanmean(self.variance())) if needs_unit else 1.0
         for rows in chunks(len(values), max(20_000 // len(found), 1)):
             derivatives = partial(self._derivatives, values[rows], self.trials[rows])
             centres = linear.centres[:, rows]
             deviations = np.maximum(linear.deviations[:, rows], 1e-8)
             with np.errstate(invalid="ignore"):
-                nodes, logs = quadrature.rule(derivatives, centres, deviations, spread)
+                if family.is_log_concave:
+                    nodes, logs = quadrature.rule(derivatives, centres, deviations, spread)
+                else:
+                    own = quadrature.own_peak(family, values[rows], self.trials[rows]) + 0 * centres
+                    nodes, logs = quadrature.rule_for_two_peaks(
+                        derivatives, centres, deviations, own
+                    )
                 whole, kernel = derivatives(centres, DENSITY, KERNEL)
                 integral = logsumexp(logs + derivatives(nodes, KERNEL)[0], axis=0)
                 found[:, rows] = whole - kernel + integral

@@ -4,7 +4,9 @@ Conditioning is by kriging, as in fields' manual of ``sim.spatialProcess``. From
 draw S* of the field and y* of the data, a conditional one is ``S* + krige(y - y*)``.
 """
 
+from collections.abc import Iterator
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -116,7 +118,12 @@ class _AverageSampler:
         return drawn
 
 
-def conditional(
+def conditional(*arguments: Any) -> Floats:
+    """All of ``conditional_batches`` at once."""
+    return np.concatenate([batch for _, batch in conditional_batches(*arguments)])
+
+
+def conditional_batches(
     kriger: Kriger,
     process: Process,
     values: Floats,
@@ -124,8 +131,8 @@ def conditional(
     count: int,
     rng: np.random.Generator,
     approximation: Approximation,
-) -> Floats:
-    """Draws given the data, on the Gaussian scale, as ``(count, targets)``.
+) -> Iterator[tuple[slice, Floats]]:
+    """Draws given the data, on the Gaussian scale, some rows of ``(count, targets)`` at a time.
 
     An unconditional draw is corrected by kriging its difference from the data. Kriging estimates
     the trend afresh for each, so the trend's uncertainty is in the draws.
@@ -146,7 +153,6 @@ def conditional(
     data, prior_means = (
         np.broadcast_to(a, (len(a), count)) for a in (response.latent(values), prior_means)
     )
-    draws = np.empty((count, targets.size))
     for rows in chunks(count, int(np.clip(_BATCH_VALUES // sampler.size, 1, 1024))):
         batch = rows.stop - rows.start
         drawn = sampler.draw(batch, rng)
@@ -160,5 +166,4 @@ def conditional(
         kriged = kriger.of_columns(values, columns, np.column_stack([priors, wanted]))
         correction, variance = kriged(targets)
         field = correction if targets.trend_alone is not None else field + correction
-        draws[rows] = np.where(np.isnan(variance), np.nan, field.T + targets.offset)
-    return draws
+        yield rows, np.where(np.isnan(variance), np.nan, field.T + targets.offset)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from mbgeo.arrays import Floats
 from mbgeo.data.areas import SUPPORT
 from mbgeo.data.rows import Rows
 from mbgeo.errors import DataError, ModelError, TooLargeError
@@ -40,8 +41,19 @@ def require_within_support(problem: Problem, rows: Rows) -> None:
         if where.any():
             raise DataError(
                 f"{problem.response_name} {fault} in {rows.describe(where)}, which "
-                f"{family.description} cannot take."
+                f"{family.description} cannot take.{_advice(rows.response)}"
             )
+
+
+def _advice(y: Floats) -> str:
+    """A family that would take these values."""
+    if (y < 0).any():
+        return " The families 'gaussian' and 'student_t' take any number."
+    if (y == y.round()).all():
+        return " The families 'poisson', 'negative_binomial' and 'tweedie' take these values."
+    if y.all():
+        return " The family 'gamma' takes any positive amount."
+    return " The families 'tweedie' and Hurdle('gamma') take amounts with zeros."
 
 
 def _require_noise_where_sites_repeat(problem: Problem) -> None:
@@ -93,6 +105,9 @@ def require_estimable(problem: Problem) -> None:
     if has_field and not np.ptp(dataset.points, axis=0).any():
         raise DataError("All rows lie at one site, so there is no spatial structure to estimate.")
     require_some_events(problem)
+    is_spread_free = set(problem.process.of_family) & set(problem.process.free)
+    if family.has_trials and is_spread_free and dataset.rows.trials.max() < 2:
+        raise DataError("One trial in each row shows no dispersion: use family='binomial'.")
     is_constant = (
         not family.is_gaussian
         and not family.support.is_discrete
@@ -110,7 +125,7 @@ def require_estimable(problem: Problem) -> None:
 def require_some_events(problem: Problem) -> None:
     """Refuse counts that all lie at one end of their support."""
     rows, family = problem.dataset.rows, problem.family
-    if family.support.is_discrete and not rows.response.any():
+    if family.support.includes_lower and not rows.response.any():
         raise DataError(f"{problem.response_name} is zero in every row: there is nothing to map.")
     if family.has_trials and (rows.response == rows.trials).all():
         raise DataError("Every trial is a success: there is nothing to map.")

@@ -38,6 +38,8 @@ def estimate_by_best_marginal(
     search starts and where it ends. A problem that has its marginal, as a fold does, keeps it.
     """
     free = problem.process.free
+    if not problem.family.is_log_concave:
+        problem = replace(problem, marginal="ep")
     if problem.family.is_gaussian or problem.marginal is not None:
         return (problem, *estimate(problem, restricted)) if free else (problem, None, None)
     by_laplace, by_ep = replace(problem, marginal="laplace"), replace(problem, marginal="ep")

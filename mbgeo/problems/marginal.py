@@ -9,7 +9,7 @@ import numpy as np
 from mbgeo.arrays import Floats
 from mbgeo.families.response import Response
 from mbgeo.inference.laplace import Laplace, without_field
-from mbgeo.inference.latent import LatentLikelihood, Solution
+from mbgeo.inference.latent import LatentLikelihood, Solution, central_values
 from mbgeo.inference.likelihood import Likelihood
 from mbgeo.inference.matching import Matching
 from mbgeo.inference.propagation import Propagation
@@ -18,8 +18,6 @@ from mbgeo.problems import separation
 from mbgeo.problems.problem import Problem
 from mbgeo.solvers.base import Solver
 from mbgeo.solvers.choice import AUTO_EXACT
-
-_LOGISTIC = 3 / np.pi**2  # the precision of the error that a logit implies
 
 
 def marginal(
@@ -33,13 +31,15 @@ def marginal(
     if problem.family.is_censored:
         separation.require_measured_trend(problem, _with_smooths(problem, prior_rows))
         return Propagation(*model, restricted, prior_rows=prior_rows, limits=problem.limits)
-    return (Matching if problem.marginal == "ep" else Laplace)(
+    is_faint = restricted and not priors and problem.has_single_trials
+    by_ep = problem.marginal == "ep" or not problem.family.is_log_concave
+    return (Matching if by_ep else Laplace)(
         *model,
         restricted=restricted,
         prior_rows=prior_rows,
         rows=problem.observations,
         start=starting_coefficients(problem, priors=priors),
-        attenuation=_LOGISTIC * (restricted and not priors and problem.has_single_trials),
+        attenuation=is_faint / problem.family.link.error_variance,
     )
 
 
@@ -53,7 +53,7 @@ def starting_coefficients(problem: Problem, *, priors: bool) -> Floats:
     """Those of a link without a field. Unless they are finite, those with one are not."""
     if priors not in problem.starts:
         rows, prior_rows = problem.observations, problem.prior_rows[: None if priors else 0]
-        family = problem.family.at(np.where(problem.process.is_variance, rows.spread**2, 1.0))
+        family = problem.family.at(central_values(problem.space))
         start, endless = without_field(
             rows, family, _with_smooths(problem, prior_rows), problem.response.fixed_rank
         )

@@ -18,6 +18,7 @@ from mbgeo.families import boxcox
 from mbgeo.families.base import Family
 from mbgeo.families.censoring import Censoring
 from mbgeo.families.gaussian import Censored
+from mbgeo.families.links import LOG
 from mbgeo.families.observations import Limits, Observations
 from mbgeo.families.penalty import Penalty
 from mbgeo.families.response import Response
@@ -413,6 +414,14 @@ class Problem:
         response, strata = self.response, len(self.process.strata)
         if not self.family.link.has_unit:  # then 1 is as natural a size as any
             return np.ones(strata)
+        if not self.family.is_gaussian:
+            rows = self.dataset.rows
+            tamed = self.family.empirical_link(rows.response, rows.trials)[0][:, None]
+            residuals = replace(response, observed=tamed).residuals(
+                np.empty(0), np.ones(len(tamed))
+            )
+            variance = self._mean_squares(residuals)
+            return np.where(variance > (1e-13 * np.abs(tamed).max()) ** 2, variance, 0.0)
         sizes = np.abs(response.offset)
         if not response.transformed:
             sizes = sizes + np.abs(response.observed[:, 0])
@@ -432,6 +441,8 @@ class Problem:
             self.dataset.points if self.family.is_gaussian else self.dataset.points[self.first_rows]
         )
         log_centre = float(self.response.observed[:, 0].sum() / self.dataset.count)
+        if self.family.link == LOG:
+            log_centre = float(np.log(log_centre or 1.0))
         most = self.family.link.most_variance
         scales = Scales.of(self.process, points, self.residual_variance, log_centre, most)
         if self.dataset.auxiliary.of_kernel:

@@ -45,20 +45,25 @@ def as_given(options: Any) -> Any:
 
 
 def family_of(
-    family: Any, dispersion: Parameter, transform: str | BoxCox | None, trials: Any = None
+    family: Any,
+    transform: str | BoxCox | None = None,
+    trials: Any = None,
+    link: str | None = None,
+    **settings: Parameter,
 ) -> Family:
     """The family that a model's options name, or that the user made."""
     if not isinstance(family, Family):
         check_choice("family", family, known := catalogue.by_name())
         family = known[family]()
     advice = ": set family= too." if family.is_gaussian else "."
-    if dispersion is not None:
-        if "dispersion" not in dict(family.roles()):
-            raise ModelError(f"The {family.name} family has no dispersion{advice}")
-        family = replace(family, dispersion=dispersion)
+    for name, setting in settings.items():
+        if setting is not None and name not in dict(family.roles()):
+            raise ModelError(f"The {family.name} family has no {name}{advice}")
+        family = family if setting is None else replace(family, **{name: setting})
+    family = family if link is None else family.with_link(link)
     if trials is not None and not family.has_trials:
         advice = advice if family.is_gaussian else ". An exposure is offset(log(...))."
-        raise ModelError(f"trials= is for the binomial family{advice}")
+        raise ModelError(f"trials= is for the binomial families{advice}")
     if transform is None:
         return family
     if not family.is_gaussian:

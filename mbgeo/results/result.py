@@ -14,6 +14,7 @@ from mbgeo.analysis import (
     imputation,
     parts,
     tiles,
+    totals,
     variograms,
 )
 from mbgeo.analysis import variables as several
@@ -24,7 +25,7 @@ from mbgeo.analysis.variables import Names
 from mbgeo.arrays import Floats, Seed
 from mbgeo.data.extrapolation import one_warning
 from mbgeo.data.tables import Table
-from mbgeo.errors import ModelError, warn
+from mbgeo.errors import ModelError, check_count, warn
 from mbgeo.fitting.fitted import Fitted
 from mbgeo.fitting.state import state_of
 from mbgeo.outputs.accuracy import Accuracy
@@ -332,6 +333,54 @@ class Result(Regression):
         if chosen := several.chosen(self.record.problem, variables):
             return several.simulate(self.record, new, chosen, request, draws, seed)
         return Mapper.of(self.record, request).simulate(new, draws, seed)
+
+    def total(
+        self,
+        new: Table,
+        *,
+        area: Any = None,
+        by: Hashable | list[Hashable] | None = None,
+        level: float = 0.95,
+        draws: int = 1000,
+        seed: Seed = 0,
+        target: str = "signal",
+        variables: Names = None,
+    ) -> pd.DataFrame:
+        """Sum the map over cells, for an abundance, a number of cases or a tonnage.
+
+        Each joint draw is summed on the data's scale, so the mean needs no correction for the
+        back-transform. The draws include the uncertainty of the coefficients and of any smooths,
+        and for a posterior that of the parameters.
+
+        Args:
+            new: A table or xarray grid with a row for each cell. Cells with a gap are left out.
+            area: What each cell's value is multiplied by, such as its area or its population: a
+                number, a column's name, or an array. By default, the area of a regular grid's cell.
+            by: A column, or a list of them, whose levels each get a total.
+            level: The probability of the interval.
+            draws: The number of joint draws. The mean's error from chance is ``std / √draws``.
+            seed: An integer or a NumPy generator, to make the random draws repeatable.
+            target: ``"signal"``, or ``"observation"`` to give each cell its own nugget and random
+                effects too, where those are real variation rather than error.
+            variables: Which of a ``MultiModel``'s variables to sum; by default all.
+
+        Returns:
+            A DataFrame with the ``mean``, ``median``, ``std``, ``lower`` and ``upper`` of each
+            total, indexed by any variable and by the levels of ``by``.
+
+        Example:
+            >>> import mbgeo as mg
+            >>> fit = mg.Model("zinc ~ sqrt(dist)", mg.datasets.meuse(), transform="log").fit()
+            >>> fit.total(mg.datasets.meuse_grid()[::10], area=0.16, by="ffreq").shape
+            (3, 5)
+        """
+        check_count("draws", draws, 2)
+        problem, options = self.record.problem, (new, area, by, level, draws, seed)
+        if not (chosen := several.chosen(problem, variables)):
+            return totals.total(Mapper.of(self.record, Request(target)), *options)
+        mappers = Mapper.for_each(self.record, Request(target), [*map(problem.focused, chosen)])
+        each = [totals.total(mapper, *options) for mapper in mappers]
+        return pd.concat(each, keys=[problem.variables[k] for k in chosen], names=["variable"])
 
     @refusing("validation")
     def score(

@@ -14,20 +14,20 @@ from mbgeo.problems.problem import Problem
 
 
 class Observed(NamedTuple):
-    """The data of one response, and whether a model treats them as discrete.
+    """The data of one response, and to how many rows a model gives a probability.
 
-    ``is_discrete`` is ``None`` for inverse distance weighting, which has no distribution.
+    ``discrete_rows`` is ``None`` for inverse distance weighting, which has no distribution.
     """
 
     dataset: Dataset
-    is_discrete: bool | None
+    discrete_rows: int | None
 
     @classmethod
     def by(cls, problem: Problem, variable: str | None = None) -> "Observed":
         dataset = problem.dataset
         if variable is not None and problem.variables:
             dataset = problem.stacked.variable(problem.variables.index(variable))
-        return cls(dataset, problem.family.support.is_discrete)
+        return cls(dataset, int(problem.family.support.has_mass(dataset.rows.response).sum()))
 
     @property
     def limits(self) -> Floats:
@@ -75,11 +75,11 @@ def require_same_data(named: Mapping[str, Observed]) -> None:
                 f"{first_name!r} and {name!r} have different responses, so neither likelihoods nor "
                 "scores compare. To compare scales, keep one left side and use transform='log'."
             )
-        measures = {first.is_discrete, other.is_discrete} - {None}
+        measures = {first.discrete_rows, other.discrete_rows} - {None}
         if len(measures) > 1 or not np.allclose(first.limits, other.limits, 1e-12, 0):
             raise ModelError(
-                f"One of {first_name!r} and {name!r} gives a row a probability, as a count or a "
-                "limit, where the other gives it a density, so their scores do not compare."
+                f"One of {first_name!r} and {name!r} gives a row a probability, as a count, a zero or "
+                "a limit, where the other gives it a density, so their scores do not compare."
             )
 
 

@@ -179,7 +179,12 @@ def _family_within(inner: Family, outer: Family) -> bool:
     """Whether one family is a special case of another."""
     if inner.is_gaussian and outer.is_gaussian:  # no transform is the exponent 1
         return _allows(*(1.0 if one.exponent is None else one.exponent for one in (outer, inner)))
-    if (inner.name, outer.name) == ("poisson", "negative_binomial"):
+    if inner.link != outer.link:
+        return False
+    if (inner.name, outer.name) in {
+        ("poisson", "negative_binomial"),
+        ("binomial", "beta_binomial"),
+    }:
         return _allows(jax.tree.leaves(outer)[0], 0.0)
     return type(inner) is type(outer) and all(map(_allows, *map(jax.tree.leaves, (outer, inner))))
 

@@ -31,7 +31,10 @@ def study(
     nugget: Any = 0.0,
     family: str | Family = "gaussian",
     trials: Hashable | None = None,
+    link: str | None = None,
     dispersion: float | None = None,
+    power: float | None = None,
+    df: float | None = None,
     trend: str = "1",
     coefficients: Mapping[str, float] | None = None,
     replicates: int | Iterable[int] = 100,
@@ -54,10 +57,13 @@ def study(
             or ``Estimator`` objects. The default is the first three, or ``"ml"`` alone if the
             family is not Gaussian.
         nugget: The true nugget: a number, or a ``Varying`` of numbers.
-        family: ``"gaussian"``, ``"binomial"``, ``"poisson"``, ``"negative_binomial"`` or
-            ``"gamma"``. For all but the first, the field, trend and nugget are on the link's scale.
+        family: The name of one, as for ``Model``. Unless it is ``"gaussian"``, the field, trend
+            and nugget are on the link's scale.
         trials: For the binomial family, a column of the numbers of trials, or one number for all.
-        dispersion: The true dispersion of the negative binomial or gamma family.
+        link: The family's link, as for ``Model``.
+        dispersion: The true dispersion of a family that has one.
+        power: The true power of the Tweedie family.
+        df: The true degrees of freedom of Student's t.
         trend: The right side of the formula, such as ``"x + y"``.
         coefficients: The true coefficients of the trend by name. Those left out are 0.
         replicates: The number of data sets, or which ones to run: ``range(500, 1000)`` is the
@@ -95,7 +101,7 @@ def study(
     numbers = list(replicates if isinstance(replicates, Iterable) else range(replicates))
     check_count("The number of replicates", len(numbers))
     entropy = np.random.SeedSequence(seed).entropy
-    observed = family_of(family, dispersion, None, trials)
+    observed = family_of(family, None, trials, link, dispersion=dispersion, power=power, df=df)
     if estimators is None:
         estimators = ("variogram", "ml", "reml") if observed.is_gaussian else ("ml",)
     named = _named(estimators)

@@ -17,7 +17,7 @@ from mbgeo.data.kernel_columns import KernelColumns
 from mbgeo.data.rows import Rows
 from mbgeo.data.tables import as_frame
 from mbgeo.errors import DataError, ModelError, check_count, suggestion
-from mbgeo.families.base import POSITIVE, Family
+from mbgeo.families.base import POSITIVE, PROPORTIONS, Family
 from mbgeo.families.gaussian import NORMAL
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Estimate, Kind
@@ -55,7 +55,9 @@ class World:
         require_few_enough_rows(frame)  # an array is a table only now
         dataset = Dataset.of(
             f"{_RESPONSE} ~ {trend}",
-            frame.assign(**{_RESPONSE: float(family.support == POSITIVE)}),  # any valid value
+            frame.assign(
+                **{_RESPONSE: 0.5 * (family.support in (POSITIVE, PROPORTIONS))}
+            ),  # any valid value
             coords=coords,
             crs=crs,
             covariates=covariates,

@@ -48,7 +48,7 @@ def of_counts(predicted: Counts, observed: Floats, level: float) -> dict[str, Fl
         spread = (2 * (np.arange(len(draws)) + 0.5) / len(draws) - 1) @ draws / len(draws)
         crps[rows] = np.abs(draws - observed[rows]).mean(axis=0) - spread
     through, log_density = 1 - predicted.exceedance(observed), predicted.log_density(observed)
-    below = np.maximum(through - np.exp(log_density) * predicted.family.support.is_discrete, 0)
+    below = np.maximum(through - np.exp(log_density) * predicted.support.has_mass(observed), 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         standardised = np.where(variance == 0, 0, (observed - mean) / np.sqrt(variance))
     found = {
@@ -63,7 +63,7 @@ def of_counts(predicted: Counts, observed: Floats, level: float) -> dict[str, Fl
         "crps": crps,
         "log_score": -log_density,
     } | _pit_and_coverage(below, through, level)
-    if predicted.family.has_trials:  # per trial
+    if predicted.has_trials:  # per trial
         trials = np.maximum(predicted.trials, 1)
         found["brier_score"] = (mean / trials) ** 2 + observed / trials * (1 - 2 * mean / trials)
     return found

@@ -85,7 +85,7 @@ def test_the_variogram_averages_the_pairs_of_each_distance_and_lag(stations):
     chosen = (lags(stations) == 1) & (distances(stations) > 3) & (distances(stations) <= 6)
     squares = np.subtract.outer(*[stations["z"].to_numpy()] * 2)[chosen] ** 2
     assert (last["time_lag"], last["pairs"]) == (1, chosen.sum() / 2)
-    assert last["semivariance"] == pytest.approx(squares.mean() / 2)
+    assert last["gamma"] == pytest.approx(squares.mean() / 2)
 
 
 def network(count, days, seed=0, kernel=METRIC):
@@ -178,7 +178,7 @@ def test_a_cube_is_lazy_and_equals_its_rows(stations):
 
 def test_an_average_over_a_period_is_that_of_its_instants(stations, new):
     fit = known(stations).fit()
-    instants = new.iloc[[1] * 200].assign(day=2 + np.linspace(-1, 1, 401)[1::2])
+    instants = new.iloc[[1] * 200].assign(day=np.linspace(2, 4, 401)[1::2])
     found = fit.predict(new.iloc[[1]], period=2)
     assert found.mean[0] == pytest.approx(fit.predict(instants).mean.mean(), abs=0.005)
     averages = np.asarray(fit.simulate(instants, draws=4000, seed=0)).mean(axis=1)

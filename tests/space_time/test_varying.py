@@ -68,7 +68,7 @@ def test_a_varying_parameter_is_recovered_and_tested(varied):
     lower, upper = fit.confint(level=0.99).loc[f"{varied}.x", ["lower", "upper"]]
     assert 0.5 < lower < 2 < upper
     test = mg.likelihood_ratio_test(mg.Model("z ~ a", table).fit(), fit)
-    assert test.df == 1
+    assert test.degrees_of_freedom == 1
     assert test.p_value < 0.001
 
 

@@ -7,19 +7,19 @@ from jax.scipy.special import gammaln
 from scipy import special
 
 from mbgeo.arrays import Array, Flags, Floats
-from mbgeo.families.base import COUNTS, Family
-from mbgeo.families.derivatives import softplus
-from mbgeo.families.links import LOGIT
+from mbgeo.families.base import COUNTS
+from mbgeo.families.proportions import OfProportions
 
 
-class Binomial(Family):
-    """``n`` trials that each succeed with probability ``p``, the inverse logit of ``eta``."""
+class Binomial(OfProportions):
+    """``n`` trials that each succeed with probability ``p``, the inverse link of ``eta``."""
 
-    name, link, support = "binomial", LOGIT, COUNTS
+    name, support = "binomial", COUNTS
     mean_name, has_trials = "prevalence", True
 
     def log_kernel(self, y: Array, trials: Array, eta: Array) -> Array:
-        return y * eta - trials * softplus(eta)
+        success, failure = self.log_chances(eta)
+        return y * success + (trials - y) * failure
 
     def log_constant(self, y: Array, trials: Array) -> Array:
         return gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
@@ -34,7 +34,8 @@ class Binomial(Family):
         return 1.0 * rng.binomial(np.round(trials).astype(int), mean)
 
     def empirical_link(self, y: Floats, trials: Floats) -> tuple[Floats, Floats]:
-        return np.log((y + 0.5) / (trials - y + 0.5)), 1 / (y + 0.5) + 1 / (trials - y + 0.5)
+        share = (y + 0.5) / (trials + 1)
+        return self.linked(share, share * (1 - share) / (trials + 1))
 
     def faults(self, y: Floats, trials: Floats) -> dict[str, Flags]:
         return super().faults(y, trials) | {

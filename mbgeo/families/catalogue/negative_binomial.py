@@ -11,8 +11,7 @@ from mbgeo.arrays import Array, Floats
 from mbgeo.families.base import COUNTS, DISPERSION, Family
 from mbgeo.families.catalogue.gamma import Gamma
 from mbgeo.families.catalogue.poisson import Poisson
-from mbgeo.families.derivatives import softplus
-from mbgeo.families.links import LOG
+from mbgeo.families.links import LOG, softplus
 from mbgeo.kernels.parameters import Parameter, parameter
 
 
