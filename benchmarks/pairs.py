@@ -103,6 +103,7 @@ def _model(chosen, table):
     for feature in chosen:
         options |= _MODELS.get(feature, {})
     if "several variables" in chosen:
+        options |= {key: {"z": options[key]} for key in ("family", "censored") if key in options}
         return mg.MultiModel({"z": f"z ~ {trend}", "w": "w ~ 1"}, table, **options)
     return (mg.IndicatorModel if "indicators" in chosen else mg.Model)(
         f"z ~ {trend}", table, **options

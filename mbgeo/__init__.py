@@ -11,6 +11,7 @@ from mbgeo import convert, datasets, errors, priors
 from mbgeo.data.grid import grid
 from mbgeo.errors import MbgeoError, MbgeoWarning
 from mbgeo.families.boxcox import BoxCox
+from mbgeo.families.hurdle import Hurdle
 from mbgeo.kernels.anisotropy import Anisotropy, Zonal
 from mbgeo.kernels.coregionalization import Coregionalization
 from mbgeo.kernels.families import (
@@ -66,6 +67,7 @@ __all__ = [
     "Fit",
     "Gaussian",
     "Gneiting",
+    "Hurdle",
     "IndicatorModel",
     "Linear",
     "Matern",

@@ -32,6 +32,9 @@ FEATURES = {
     "smooths": "smooths",
     "family": "a family",
     "censoring": "censoring",
+    "mixed families": "a family or censoring among several variables",
+    "exact latent values": "an exact density or sampler",
+    "replicates": "replicates of the data",
     "Vecchia": "Vecchia's approximation",
     "polygon data": "polygons as data",
     "several variables": "several variables",
@@ -107,6 +110,14 @@ REFUSALS = (
     Refusal("unbounded kernel", ("ML fit",), "It has no full likelihood. Fit it by 'reml'."),
     Refusal("family", ("transform",), "The family's link takes its place."),
     Refusal("family", ("known noise",), "The family sets each row's variance."),
+    Refusal("mixed families", ("variogram fit",), "It needs Gaussian values. Fit by likelihood."),
+    Refusal("mixed families", ("transform",), "Write it on the left side of a formula."),
+    Refusal(
+        "mixed families",
+        ("exact latent values", "replicates"),
+        "Their latent values are integrated out by expectation propagation, and never drawn. Use "
+        "profile intervals, or sample() with its defaults, whose summary gives the error of that.",
+    ),
     Refusal(
         "family",
         ("censoring",),
@@ -145,8 +156,8 @@ REFUSALS = (
     ),
     Refusal(
         "several variables",
-        ("family", "censoring", "polygon data"),
-        "Each variable in cokriging is of Gaussian values measured at points. For one, use Model.",
+        ("polygon data",),
+        "Each variable in cokriging is measured at points. For one, use Model.",
     ),
     Refusal(
         "several variables",

@@ -57,7 +57,7 @@ def cross_validate(
 ) -> Validation:
     check_between("level", level, upper=1)
     predicted, scheme = hold_out_in_turn(validator, folds, seed, client)
-    return validator.scored(predicted, validator.dataset, scheme, level)
+    return validator.scored(predicted, validator.fitted.problem, scheme, level)
 
 
 def cross_validate_variables(
@@ -108,7 +108,7 @@ def _of_variable(
     ]
     if not parts:
         raise ModelError(f"No fold holds out a value of {problem.variables[variable]!r}.")
-    return validator.scored(parts, problem.stacked.variable(variable), scheme, level)
+    return validator.scored(parts, problem.focused(variable), scheme, level)
 
 
 def _split_samples(
@@ -163,10 +163,13 @@ class Validator:
         return self.fitted.problem.dataset
 
     def scored(
-        self, predicted: Predicted, dataset: Dataset, scheme: str, level: float
+        self, predicted: Predicted, problem: Problem, scheme: str, level: float
     ) -> Validation:
+        dataset = problem.dataset
+        if problem.variables:
+            dataset = problem.stacked.variable(problem.stacked.focus)
         parts = [
-            (test, scoring.scores(self.fitted.problem, mixture, dataset.rows.take(test), level))
+            (test, scoring.scores(problem, mixture, dataset.rows.take(test), level))
             for test, mixture in predicted
         ]
         scheme += ", refitted" * self.refit
@@ -178,7 +181,7 @@ class Validator:
         most = self.most_draws if self.dataset.count <= 600 else _FEW_DRAWS
         return thinned_draws(self.fitted, most)
 
-    def _mixture(self, kriger: Kriger, targets: Targets) -> Mixture:
+    def mixture(self, kriger: Kriger, targets: Targets) -> Mixture:
         return Mixtures(kriger, Mix.evenly(self._draws), targets, self.fitted.problem.family).whole
 
     def leave_one_out(self) -> Mixture:
@@ -195,7 +198,7 @@ class Validator:
         if self.together is not None:
             targets = targets._replace(own=folding.companions(self.together))
         own: Any = targets.own
-        mixture = self._mixture(kriger_of(fitted, self.kriging), targets)
+        mixture = self.mixture(kriger_of(fitted, self.kriging), targets)
         if len(self._draws) == 1:
             return mixture
         if problem.size < self.dataset.count:  # a site's rows go together, as one pseudo-datum
@@ -204,7 +207,7 @@ class Validator:
         if own.shape[1] > 1 or self.kriging.is_local:
             # By the chain rule, a set's density is that of each row given those before it.
             later = np.where(own >= own[:, :1], own, -1)
-            alone = self._mixture(kriger_of(fitted), targets._replace(own=later))
+            alone = self.mixture(kriger_of(fitted), targets._replace(own=later))
         density = scoring.log_density(alone, self.dataset.rows)[:, np.argsort(own[:, 0])]
         joint = np.sum([density[:, rows] * (rows >= 0) for rows in own.T], axis=0)
         return mixture.reweighted(-joint)
@@ -227,16 +230,16 @@ class Validator:
 
     def in_fold(self, fold: Fold) -> Mixture:
         part, estimable = self.fitted.problem.subset(fold.train)
-        mixture = self._from_part(part, self.dataset.rows.take(fold.test))
+        mixture = self.from_part(part, self.dataset.rows.take(fold.test))
         return replace(mixture, centres=np.where(estimable[fold.test], mixture.centres, np.nan))
 
-    def _from_part(self, part: Problem, rows: Rows) -> Mixture:
+    def from_part(self, part: Problem, rows: Rows) -> Mixture:
         fitted = self.fitted
         if self.refit:
             with quietly():
                 return predictive(fitted.method.fit(part), rows, self.kriging)
         targets = part.targets(rows, "observation")
-        mixture = self._mixture(kriger_of(fitted, self.kriging, part), targets)
+        mixture = self.mixture(kriger_of(fitted, self.kriging, part), targets)
         if len(self._draws) == 1:
             return mixture
         given_part = self._log_marginal(part, kriger_of(fitted, part=part).solver)

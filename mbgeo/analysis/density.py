@@ -13,6 +13,7 @@ from mbgeo.inference.priors import Prior
 from mbgeo.inference.simulated import SimulatedLikelihood
 from mbgeo.problems.marginal import StandIn
 from mbgeo.problems.problem import Problem
+from mbgeo.refusals import refuse
 
 
 class LogDensity:
@@ -42,6 +43,7 @@ class LogDensity:
     def __init__(self, problem: Problem) -> None:
         if not problem.process.free:
             raise ModelError("Every parameter is fixed, so there is no density to export.")
+        refuse(*problem.features & {"mixed families"}, "exact latent values")
         for note in sampling.notes_on_solver(problem):
             warn(note)
         problem, near, solver = sampling.prepared(problem)

@@ -68,7 +68,7 @@ def bic(fitted: Fitted) -> float:
 
 def trend_name(problem: Problem) -> str:
     """What the trend is of."""
-    family, name = problem.family, problem.response_name
+    family, name = problem.family_in_focus, problem.response_name
     if not family.is_gaussian:
         return f"{family.link.name} {family.mean_name} of {name}"
     scale = "" if family.exponent is None else "log" if family.exponent == 0 else "Box-Cox"

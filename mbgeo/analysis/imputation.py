@@ -19,7 +19,7 @@ from mbgeo.problems.problem import Problem
 def impute(fitted: Fitted, draws: int, seed: Seed) -> Prediction:
     """The distribution of each censored row's value, given its limits and all other rows."""
     problem = fitted.problem
-    if not problem.family.is_censored:
+    if not problem.has_limits:
         raise ModelError("No row of this model is censored, so there is nothing to impute.")
     check_count("draws", draws, 2)
     rows = problem.dataset.rows.take(problem.limits.rows)

@@ -81,6 +81,7 @@ class Mapper:
     # Where each row needs a support of its own: a block of degrees, and the offsets in a period.
     degrees: Floats | None = None
     period: Floats | None = None
+    is_paired: bool = False
 
     @classmethod
     def for_each(cls, fitted: Fitted, request: Request, problems: list[Problem]) -> list["Mapper"]:
@@ -318,6 +319,8 @@ class Mapper:
         affordable = int(np.clip(2e11 / (problem.size + points) ** 3, 32, 500))
         with threads_for(problem.size + points):
             shared = draws_for_simulation(self.fitted, count, affordable, rng)
+            if self.is_paired:  # or two models' parameters would rise together
+                shared = [shared[k] for k in rng.permutation(len(shared))]
             for draw, own in tracked(shared, "Simulating"):
                 if isinstance(targets, Nodes):
                     yield own, self._averager.draw(draw, targets, len(own), rng)
@@ -327,6 +330,12 @@ class Mapper:
                     *given, len(own), rng, problem.approximation
                 ):
                     yield own[rows], self.scale.draws(latent, draw.values, targets, rng)
+
+    def in_random_order(self, targets: Targets, count: int, seed: Seed) -> Iterator[Floats]:
+        """Draws of expected values, one at a time, to be paired with those of another model."""
+        mapper = replace(self, scale=replace(self.scale, are_expected=True), is_paired=True)
+        for _, batch in mapper.batches(targets, count, seed):
+            yield from batch
 
     def warn_if_no_mean(self, targets: Targets | Nodes) -> None:
         if self._lacks_mean(targets):

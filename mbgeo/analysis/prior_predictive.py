@@ -17,6 +17,7 @@ from mbgeo.problems import empirical_links
 from mbgeo.problems.marginal import starting_coefficients
 from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
+from mbgeo.refusals import refuse
 from mbgeo.solvers.base import JITTER
 
 
@@ -34,6 +35,7 @@ class PriorPredictive:
     def __init__(self, problem: Problem, draws: int, seed: Seed) -> None:
         require_float64()
         check_count("draws", draws)
+        refuse(*problem.features & {"mixed families"}, "replicates")
         require_room(draws, problem.dataset.count)
         rng, rows = generator(seed), problem.dataset.rows
         samples = Prior.of(problem.space, problem.space.typical).sample(rng, draws)

@@ -7,6 +7,7 @@ from mbgeo.families import boxcox
 from mbgeo.fitting.fitted import Fitted
 from mbgeo.problems import empirical_links
 from mbgeo.problems.problem import Problem
+from mbgeo.refusals import refuse
 from mbgeo.solvers.base import JITTER, Solver
 
 
@@ -22,6 +23,7 @@ def responses(
 
     Gaussian ones are uncensored, and on the scale of any transform. Smooths are drawn anew.
     """
+    refuse(*problem.features & {"mixed families"}, "replicates")
     response, family = problem.response, problem.family.at(values)
     if not family.is_gaussian:  # the field has no noise to keep it regular
         solver = solver.for_drawing(JITTER)

@@ -9,6 +9,7 @@ With ``Q = K⁻¹``, ``α = Qr``, the rows sᵢ of ``QX`` and the coefficients' 
 With independent errors these are the usual ones. Pseudo-data stand in for a family or censoring.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ from mbgeo.analysis.cross_validation import Validator
 from mbgeo.analysis.kriging import GLOBAL, kriger_of
 from mbgeo.arrays import Floats, Seed, generator
 from mbgeo.data.auxiliary import LIMITS
+from mbgeo.data.rows import Rows
 from mbgeo.errors import check_choice
+from mbgeo.families.by_variable import by_family
 from mbgeo.fitting.fitted import Fitted
 from mbgeo.outputs.diagnostics import Diagnostics
 from mbgeo.prediction.counts import Counts
@@ -48,7 +51,7 @@ def about_trend(fitted: Fitted) -> Floats:
     found = (response.latent(fitted.values)[:, 0] + response.offset)[
         : response.count
     ] - trend_at_rows(fitted)
-    if problem.family.is_censored:
+    if problem.has_limits:
         found[problem.limits.rows] = np.nan
     return found
 
@@ -87,10 +90,14 @@ def _conditional(fitted: Fitted) -> Floats:
 
 def fitted_values(fitted: Fitted, target: str | None) -> pd.Series:
     problem = fitted.problem
-    target = target or ("trend" if problem.family.is_gaussian else "signal")
+    target = target or (
+        "trend" if problem.family.is_gaussian and not problem.family.is_mixed else "signal"
+    )
     check_choice("target", target, ("trend", "signal"))
     linear = trend_at_rows(fitted) if target == "trend" else _conditional(fitted)
-    mean = problem.family.at(fitted.values).inverse_link(linear, problem.response.log_pivot)
+    mean = np.empty_like(linear)
+    for family, own in by_family(problem.family.at(fitted.values), problem.stratum):
+        mean[own] = family.expected(family.inverse_link(linear[own], problem.response.log_pivot))
     return _by_row(fitted, mean * problem.dataset.rows.trials, "fitted")
 
 
@@ -99,7 +106,7 @@ def residuals(fitted: Fitted, kind: str, seed: Seed) -> pd.Series:
     problem = fitted.problem
     if kind == "response":
         found = problem.dataset.rows.response - fitted_values(fitted, None).to_numpy()
-        if problem.family.is_censored:
+        if problem.has_limits:
             found[problem.limits.rows] = np.nan
     elif kind == "whitened":
         kriger = kriger_of(fitted).given(Draw(fitted.values))
@@ -119,7 +126,17 @@ def _left_out(fitted: Fitted) -> Mixture:
 
 def _quantile_residuals(fitted: Fitted, predicted: Mixture, seed: Seed) -> Floats:
     """Normal scores of each row's place in its prediction, drawn at random within any jump."""
-    family, rows = fitted.problem.family, fitted.problem.dataset.rows
+    rows, rng = fitted.problem.dataset.rows, generator(seed)
+    found = np.empty(len(rows.response))
+    for family, own in by_family(predicted.family, fitted.problem.stratum):
+        found[own] = _normal_scores(
+            replace(predicted.take(own), family=family), rows.take(own), rng
+        )
+    return found
+
+
+def _normal_scores(predicted: Mixture, rows: Rows, seed: Seed) -> Floats:
+    family = predicted.family
     if family.is_gaussian and not family.is_censored and len(predicted.centres) == 1:
         return predicted.standard_scores(rows.response)[0]  # exact in the far tails too
     distribution: Any = predicted if family.is_gaussian else Counts(predicted, rows.trials)

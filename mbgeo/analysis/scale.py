@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,12 +26,13 @@ class Scale:
     log_pivot: float = 0.0
     is_data: bool = False
     trials: Hashable | None = None  # the column that new observations need
+    are_expected: bool = False  # whether draws of a truncated family are means, and not rates
 
     @classmethod
     def of(cls, problem: Problem, scale: str, target: str, term: str | None = None) -> "Scale":
         check_choice("scale", scale, ("response", "link", "data"))
         check_choice("target", target, ("observation", "signal", "trend", "field", "coefficient"))
-        family, name = problem.family, problem.response_name
+        family, name = problem.family_in_focus, problem.response_name
         if scale == "data" and target != "observation":
             raise ModelError("New data include the site's effect: use target='observation'.")
         if target in ("field", "coefficient"):
@@ -46,7 +48,7 @@ class Scale:
             return cls(NORMAL, trend_name(problem))
         if scale == "response":
             return cls(family, f"{family.mean_name} of {name}")
-        return cls(family, name, is_data=True, trials=problem.dataset.auxiliary.trials)
+        return cls(family, name, is_data=True, trials=problem.dataset.trials)
 
     @property
     def is_linear(self) -> bool:
@@ -61,8 +63,8 @@ class Scale:
     ) -> Floats:
         means = self.means(latent, values)
         if not self.is_data:
-            return means
-        trials = self._trials(targets)
+            return self.family.at(values).expected(means) if self.are_expected else means
+        trials = self.trials_of(targets)
         drawn = self.family.at(values).draw(rng, np.nan_to_num(means), np.nan_to_num(trials))
         return drawn + 0 * (means + trials)  # gaps stay gaps
 
@@ -72,10 +74,10 @@ class Scale:
         """Those on this scale, for consecutive runs of targets. A mixture undoes a transform."""
         if self.family.is_gaussian:
             return parts
-        trials = self._trials(targets) if self.is_data else None
+        trials = self.trials_of(targets) if self.is_data else None
         return _ThroughLink(parts, trials, problem.largest_mean(targets.offset))
 
-    def _trials(self, targets: Targets) -> Floats:
+    def trials_of(self, targets: Targets) -> Floats:
         if targets.trials is None:
             if self.trials is not None:
                 raise DataError(
@@ -103,3 +105,17 @@ class _ThroughLink:
                 yield Linked(part, self.largest[rows])
             else:
                 yield Counts(part, self.trials[rows], self.largest[rows])
+
+
+class Scales(NamedTuple):
+    """Those of several variables with their own families, by stratum, for joint draws."""
+
+    each: dict[int, Scale]
+
+    def draws(
+        self, latent: Floats, values: Floats, targets: Targets, rng: np.random.Generator
+    ) -> Floats:
+        for variable, scale in self.each.items():
+            own = targets.locations.stratum == variable
+            latent[:, own] = scale.draws(latent[:, own], values, targets.take(own), rng)
+        return latent

@@ -6,6 +6,7 @@ import pandas as pd
 from mbgeo.analysis import accuracy, estimates, hypotheses, profiles, residuals, variables
 from mbgeo.analysis.bootstrap import central_intervals
 from mbgeo.analysis.combinations import Combinations
+from mbgeo.families.by_variable import by_family
 from mbgeo.fitting import sampling
 from mbgeo.fitting.fitted import Fitted
 from mbgeo.outputs.report import Report, number
@@ -29,6 +30,8 @@ def of_likelihood_fit(combinations: Combinations) -> Report:
         if problem.is_exact and problem.size <= _ROUTINE_CHECK:
             method += f"; {accuracy.check_marginal(fitted).verdict}"
         facts["Approximation"] = method
+    if problem.family.is_mixed:
+        facts["Approximation"] = "expectation propagation"
     return _of_fit(combinations, facts, std_error=profiles.standard_errors(fitted))
 
 
@@ -90,12 +93,13 @@ def of_posterior(fitted: Fitted) -> Report:
 
 def _facts(fitted: Fitted) -> dict[str, str]:
     problem, dataset, family = fitted.problem, fitted.problem.dataset, fitted.problem.family
-    facts = {} if family.is_gaussian else {"Family": f"{family.name}, {family.link.name} link"}
+    each = (f"{one.name}, {one.link.name} link" for one, _ in by_family(family, 0))
+    facts = {"Family": "; ".join(each)} if problem.has_links else {}
     facts |= {"Formula": dataset.formula.text, "Kernel": problem.process.describe()}
     facts |= dataset.facts() | {"Solver": fitted.solver.describe()}
     if isinstance(fitted.solver, Automatic):
         facts["Solver's error"] = accuracy.measured_errors(fitted)
-    if family.is_censored:
+    if problem.has_limits:
         facts["Rows"] += f", of which {len(problem.limits.rows):,} are censored"
     if not family.is_gaussian:
         facts["Rows"] += f" at {len(np.unique(problem.sites.sample)):,} sites"

@@ -1,6 +1,7 @@
 """Sums of a map over its cells, from joint draws that are reduced as they are made."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ class Summation(NamedTuple):
 def _sizes(frame: pd.DataFrame, layout: Layout, area: Any) -> Floats:
     if area is None:
         try:
-            area = layout.cell_areas()
+            area = np.squeeze(layout.cell_areas())
         except (DataError, ModelError):
             raise ModelError(
                 "These rows are no regular grid: give area=, as a number or a column."
@@ -83,4 +84,5 @@ def total(
     targets, layout = mapper.read_for_draws(new)
     summation = Summation.of(new, layout, area, by)
     mapper.warn_if_no_mean(targets)
+    mapper = replace(mapper, scale=replace(mapper.scale, are_expected=True))
     return summation.table((batch for _, batch in mapper.batches(targets, draws, seed)), level)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from mbgeo.analysis import tiles
 from mbgeo.analysis.mapping import Mapper, Request
+from mbgeo.analysis.scale import Scale, Scales
 from mbgeo.arrays import Floats, Seed
 from mbgeo.data.extrapolation import one_warning
 from mbgeo.data.tables import Table
@@ -90,9 +91,14 @@ def simulate(
     mappers = _mappers(fitted, variables, request)
     with one_warning():
         each, layouts = zip(*(one.read_for_draws(new) for one in mappers.values()), strict=True)
+    mapper: Any = next(iter(mappers.values()))
+    if fitted.problem.family.is_mixed and len(variables) > 1:
+        scales = [one.scale for one in mappers.values()]
+        each = tuple(map(_with_trials, each, scales))
+        mapper = replace(mapper, scale=Scales(dict(zip(variables, scales, strict=True))))
     targets = jax.tree.map(lambda *arrays: np.concatenate(arrays), *each)
     places = sum(len(layout.kept) for layout in layouts)
-    values = next(iter(mappers.values())).draw(targets, places, draws, seed)
+    values = mapper.draw(targets, places, draws, seed)
     parts = np.hsplit(values, np.cumsum([part.size for part in each])[:-1])
     return MultiSimulation(
         {
@@ -100,6 +106,13 @@ def simulate(
             for (name, mapper), layout, part in zip(mappers.items(), layouts, parts, strict=True)
         }
     )
+
+
+def _with_trials(targets: Any, scale: Scale) -> Targets:
+    if not isinstance(targets, Targets):
+        raise ModelError("Draw the polygons of variables with their own families one at a time.")
+    trials = scale.trials_of(targets) if scale.is_data else np.ones(targets.size)
+    return targets._replace(trials=trials)
 
 
 def sills(fitted: Fitted) -> dict[str, pd.DataFrame]:

@@ -114,11 +114,9 @@ def _cross_curves(
 def gaussian_data(fitted: Fitted) -> Problem:
     """The data whose empirical variogram the fitted one can be compared with."""
     problem = fitted.problem
-    if not problem.family.is_gaussian:
-        return empirical_links.as_problem(problem)
-    if problem.family.is_censored:
+    if problem.has_limits:
         problem = imputation.completed(fitted)
-    return problem.at_exponent(_exponent(fitted))
+    return empirical_links.as_problem(problem).at_exponent(_exponent(fitted))
 
 
 def _exponent(fitted: Fitted) -> float | None:

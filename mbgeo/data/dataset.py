@@ -170,6 +170,16 @@ class Dataset:
         used = (*self.formula.covariates * covariates, self.strata)
         return [*dict.fromkeys(self.auxiliary.of_kernel.names() + [v.column for v in used if v])]
 
+    @property
+    def has_limits(self) -> bool:
+        """Whether any value is censored."""
+        return LIMITS in self.rows.extras and bool(np.not_equal(*self.rows.extras[LIMITS].T).any())
+
+    @property
+    def trials(self) -> Hashable | None:
+        """The column that new counts need, or their one number of trials."""
+        return self.auxiliary.trials
+
     def used_rows(self) -> pd.DataFrame:
         """Those of the table, with the columns that the kernel reads."""
         columns = {

@@ -9,7 +9,7 @@ import pandas as pd
 from mbgeo.arrays import Flags, Floats, Ints, chunks
 from mbgeo.data import tables
 from mbgeo.data.areas import SAMPLED, SUPPORT
-from mbgeo.data.auxiliary import TRIALS
+from mbgeo.data.auxiliary import LIMITS, TRIALS
 from mbgeo.data.formula import Design, Formula, Variable
 
 _NODES_AT_ONCE = 1 << 20
@@ -35,6 +35,11 @@ class Rows(NamedTuple):
     noise: Floats
     response: Floats
     extras: dict[str, Any]  # see mbgeo.data.auxiliary and mbgeo.data.areas
+
+    @property
+    def limits(self) -> Floats:
+        """Each value's lower and upper end, which are equal unless it is censored."""
+        return self.extras[LIMITS] if LIMITS in self.extras else np.c_[self.response, self.response]
 
     def take(self, chosen: Flags | Ints | slice) -> "Rows":
         """Some of the kept rows. Positions must increase."""

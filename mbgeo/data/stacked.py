@@ -1,7 +1,7 @@
 """Several variables as one data set, whose strata they are."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from mbgeo.arrays import Floats, Ints, first_matches, numbered
 from mbgeo.data import tables
 from mbgeo.data.areas import Areas
-from mbgeo.data.auxiliary import SAMPLE
+from mbgeo.data.auxiliary import LIMITS, SAMPLE, TRIALS
 from mbgeo.data.dataset import Dataset, TrendPart
 from mbgeo.data.formula import Column, Design
 from mbgeo.data.rows import Rows
@@ -35,17 +35,18 @@ class Stacked(Dataset):
 
     @classmethod
     def stack(
-        cls, formulas: Mapping[str, str], data: Any, noises: list[Any], **options: Any
+        cls, formulas: Mapping[str, str], data: Any, own: list[dict[str, Any]], **options: Any
     ) -> "Stacked":
+        """``own`` has the options that each variable has to itself."""
         separate = isinstance(data, Mapping) and any(
             isinstance(table, pd.DataFrame | Mapping) for table in data.values()
         )
         if separate and set(data) != set(formulas):
             raise ModelError(f"A dict of tables needs one for each of {listing(formulas)}.")
         parts: dict[str, Dataset] = {}
-        for (name, formula), noise in zip(formulas.items(), noises, strict=True):
+        for (name, formula), its in zip(formulas.items(), own, strict=True):
             table = data[name] if separate else data
-            parts[name] = _read(name, formula, table, noise=noise, **options)
+            parts[name] = _read(name, formula, table, **its, **options)
             if (crs := parts[name].coordinates.crs).is_known:  # later tables are reprojected to it
                 options["crs"] = crs.text
         parts = _read_alike(parts)
@@ -77,7 +78,7 @@ class Stacked(Dataset):
             stratum,
             joined("noise"),
             joined("response"),
-            {SAMPLE: sample} | _kernel_columns(parts),
+            {SAMPLE: sample} | _kernel_columns(parts) | _trials_and_limits(each),
         )
         names = " or ".join(part.formula.response_name for part in parts.values())
         shared = {field.name: getattr(first, field.name) for field in fields(Dataset)}
@@ -155,6 +156,10 @@ class Stacked(Dataset):
     def _part(self) -> Dataset:
         return list(self.parts.values())[self.focus]
 
+    @property
+    def trials(self) -> Hashable | None:
+        return self._part.trials
+
     def read_targets(
         self, frame: pd.DataFrame, *, covariates: bool = True, areas: Areas | None = None
     ) -> Rows:
@@ -213,6 +218,15 @@ def _read_alike(parts: dict[str, Dataset]) -> dict[str, Dataset]:
 def _kernel_columns(parts: dict[str, Dataset]) -> dict[str, Floats]:
     keys = [one.key for one in next(iter(parts.values())).auxiliary.of_kernel.covariates]
     return {key: np.concatenate([part.rows.extras[key] for part in parts.values()]) for key in keys}
+
+
+def _trials_and_limits(each: list[Rows]) -> dict[str, Floats]:
+    """For all the rows, if any variable has them."""
+    found: dict[str, Any] = {
+        TRIALS: [rows.trials for rows in each],
+        LIMITS: [rows.limits for rows in each],
+    }
+    return {key: np.concatenate(found[key]) for key in found if any(key in r.extras for r in each)}
 
 
 def _shared_shift(standards: Floats, stratum: Any) -> Design:

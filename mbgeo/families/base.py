@@ -9,7 +9,7 @@ import numpy as np
 from mbgeo.arrays import Array, Flags, Floats
 from mbgeo.errors import check_choice
 from mbgeo.families.links import Link
-from mbgeo.kernels.parameters import Kind, Node, Parameter, Role
+from mbgeo.kernels.parameters import Kind, Node, Parameter, Role, static
 
 # α in a variance that has a term αμ².
 DISPERSION = Role(Kind.SHAPE, search=(1e-5, 1e3), typical=0.3, log_normal_prior=(-1.5, 1.5))
@@ -55,11 +55,14 @@ class Family(Node):
     ``eta``, and ``trials`` is 1 unless the family ``has_trials``.
     """
 
+    _later: int = static(0)  # how many of other variables' parameters follow its own
+
     name: ClassVar[str]
     link: ClassVar[Link]
     support: ClassVar[Support]
     mean_name: ClassVar[str] = "mean"  # what maps call the inverse link
     has_trials: ClassVar[bool] = False
+    is_mixed: ClassVar[bool] = False  # whether each of several variables has its own
     is_log_concave: ClassVar[bool] = True  # in eta. If not, its fits are always by EP.
 
     def log_kernel(self, y: Array, trials: Array, eta: Array) -> Array:
@@ -91,6 +94,10 @@ class Family(Node):
         """What the parameters add to the variance of the empirical link of so many rows."""
         return 0.0
 
+    def expected(self, mean: Floats) -> Floats:
+        """An observation's mean per trial, which a truncation raises above the inverse link."""
+        return mean
+
     def weight(self, y: Floats, mean: Floats) -> Floats | None:
         """For a family that discounts wild values: what each counts for, from 0 to 1."""
         return None
@@ -112,9 +119,17 @@ class Family(Node):
         With a vector in each row, each parameter is a column.
         """
         leaves, structure = jax.tree.flatten(self)
-        own = range(values.shape[-1] - len(leaves), values.shape[-1])
+        end = values.shape[-1] - self._later
+        own = range(end - len(leaves), end)
         numbers = [values[k] if values.ndim == 1 else values[..., k, None] for k in own]
         return jax.tree.unflatten(structure, numbers)
+
+    def of_variable(self, variable: int) -> "Family":
+        return self
+
+    def owners(self) -> list[int]:
+        """The variable that each parameter belongs to."""
+        return [0] * len(self.roles())
 
     @property
     def description(self) -> str:

@@ -25,7 +25,7 @@ def _peak(
     start: Floats,
     wall: float = 0.0,
 ) -> tuple[Floats, Floats]:
-    """Where the product is highest, or the score is as steep as ``wall``; and its width there."""
+    """Where the product is highest, or the score is as steep as ``wall``; and its width."""
     middle, precision = start, deviations**-2
     score, hessian = derivatives(middle)
     wall_score = -wall / unit * np.sign(score)
@@ -46,9 +46,9 @@ def rule(
 ) -> tuple[Floats, Floats]:
     """Nodes along a new first axis, and the logs of their weights under the normal.
 
-    ``derivatives`` gives the first two of a concave log-likelihood. The nodes crowd where the product
-    is most curved: at its peak, which large counts make sharp, or at the wall with which a zero
-    cuts off a wide normal. ``unit`` is a natural size for the variable.
+    ``derivatives`` gives the first two of a concave log-likelihood. The nodes crowd where the
+    product is most curved: at its peak, which large counts make sharp, or at the wall with which a
+    zero cuts off a wide normal. ``unit`` is a natural size for the variable.
     """
     precision = deviations**-2
     middle, width = _peak(derivatives, centres, deviations, unit, centres, _WALL)

@@ -18,7 +18,7 @@ _FITTING = ("kernel", "nugget", "weights")
 def fit(problem: Problem, method: str | None = None, **options: Any) -> Fitted:
     """As ``Model.fit``."""
     require_float64()
-    default = "reml" if problem.family.is_gaussian else "ml"
+    default = "ml" if problem.has_links else "reml"
     method = default if method is None else str(method).lower()
     check(problem, method, options)
     if method != "variogram":

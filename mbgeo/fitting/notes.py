@@ -4,6 +4,7 @@ import numpy as np
 
 from mbgeo.arrays import Floats
 from mbgeo.inference.space import LONGEST_RANGE, Space
+from mbgeo.kernels.parameters import Kind
 
 NO_STRUCTURE = (
     "The data show no spatial structure beyond the trend, so the range means little and maps will "
@@ -21,8 +22,10 @@ def on_limits(space: Space, values: Floats) -> list[str]:
     process, endless, notes = space.process, space.endless_ranges(values), []
     for index, side in space.limits_met(values).items():
         slot, value = process.slots[index], values[index]
-        if index in endless and slot.field == "time_range":
-            note = f"{slot.name} stopped at its limit: the field does not change with time."
+        if slot.role.kind is Kind.LENGTH and _has_no_variance(space, values, index):
+            continue
+        if index in endless and process.axis_of(index) is not None:
+            note = f"{slot.name} stopped at its limit: that term does not change along its axis."
         elif index in endless:
             note = (
                 f"The fit improves for ever with {slot.name}, which stopped at its limit of "
@@ -46,6 +49,11 @@ def on_limits(space: Space, values: Floats) -> list[str]:
                 + _what_is_determined(space, values, index)
             )
     return notes
+
+
+def _has_no_variance(space: Space, values: Floats, length: int) -> bool:
+    variance = space.process.find("variance", space.process.slots[length].term)
+    return variance is not None and not values[variance]
 
 
 def _what_is_determined(space: Space, values: Floats, length: int) -> str:

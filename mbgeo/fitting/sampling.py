@@ -20,6 +20,7 @@ from mbgeo.kernels.parameters import Kind
 from mbgeo.problems.estimation import estimate, solver_at
 from mbgeo.problems.marginal import StandIn, marginal
 from mbgeo.problems.problem import Problem
+from mbgeo.refusals import refuse
 from mbgeo.solvers.base import Solver
 from mbgeo.solvers.choice import Vecchia
 
@@ -57,6 +58,9 @@ class Sampling:
     def fit(self, problem: Problem) -> Fitted:
         require_float64()
         exactly = not self.tabulate or problem.size <= latent_posterior.MOST_WEIGHTED
+        if problem.family.is_mixed:
+            refuse("mixed families", *["exact latent values"] * (not self.tabulate))
+            exactly = False
         notes = notes_on_solver(problem) if exactly else []
         problem, near, solver = prepared(problem, exactly=exactly)
         prior, rng = Prior.of(problem.space, near), generator(self.seed)

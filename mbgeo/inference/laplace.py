@@ -98,7 +98,7 @@ def without_field(
         coefficients = coefficients + step / max(size / 3, 1)
         if size < 0.05 and np.linalg.eigvalsh(information)[0] > 1e-11 * unit:
             return coefficients, None
-    if not design.size or not family.support.includes_lower:  # only zeros can be separated
+    if not design.size or not family.support.has_mass(rows.y).any():  # nothing to separate
         return coefficients, None
     sizes, directions = np.linalg.eigh(information)
     return coefficients, directions[:, sizes <= max(sizes[0], 1e-10 * unit)]

@@ -119,6 +119,8 @@ def sample(
     size, peaks = likelihood.solver.count, []
     if steered and space.slots:
         peaks = modes.of(likelihood.profiling(False), space, prior, run.chains, rng)
+    if likelihood.process.family.is_mixed:
+        return _approximate(likelihood, space, prior, peaks, near, run, rng)
     if peaks and size <= MOST_WEIGHTED:
         weighted = _weighted(likelihood.profiling(False), prior, peaks[0], rng)
         if weighted and (found := sampler.sample(weighted, space, prior, peaks, run, rng)).is_sound:
@@ -126,7 +128,9 @@ def sample(
             return _with_coefficients(likelihood, draws, rng)
     if steered and (peaks or size > MOST_WEIGHTED):
         draws = _approximate(likelihood, space, prior, peaks, near, run, rng)
-        if size > _MOST_JOINT or (draws.marginal_error or 0) < _NEGLIGIBLE:
+        # Under heavy tails the joint posterior has a peak for each doubtful row, and mixes poorly.
+        suits_joint = size <= _MOST_JOINT and likelihood.process.family.is_log_concave
+        if not suits_joint or (draws.marginal_error or 0) < _NEGLIGIBLE:
             return draws
     draws = joint.sample(likelihood, space, prior, near, run, rng)
     return _with_coefficients(likelihood, draws, rng)

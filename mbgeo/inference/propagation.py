@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mbgeo.arrays import Floats, pad
+from mbgeo.arrays import Floats, Ints, pad
 from mbgeo.families import truncated
 from mbgeo.families.observations import Limits, PseudoData
 from mbgeo.inference.latent import LatentLikelihood, Solution
@@ -39,15 +39,30 @@ class Propagation(LatentLikelihood):
 
     limits: Limits
 
+    @property
+    def hidden(self) -> Ints:
+        """The rows that need a pseudo-datum."""
+        return self.limits.rows
+
+    def _spread(self, values: Floats) -> Floats:
+        """The variance of a hidden value about its trend."""
+        return values[self.process.is_sill].sum()
+
+    def _moments(self, values: Floats, centre: Floats, deviation: Floats) -> tuple[Floats, ...]:
+        """Those of ``truncated.moments``, in the units of each cavity."""
+        return truncated.moments(
+            *((self.limits.latent(self.response, values) - centre) / deviation)
+        )
+
     def _iterate(self, values: Floats, start: Sites | None, accuracy: float) -> Solution | None:
-        response, rows, rank = self.response, self.limits.rows, self.response.rank
+        response, rows, rank = self.response, self.hidden, self.response.rank
         columns = response.columns(values)[: response.count]
         invert = self.solver.varying_noise(values)
         known, prior = self.solver.noise[: response.count], self.prior_rows.T @ self.prior_rows
-        anchors, ends = columns[rows, -1], self.limits.latent(response, values)
+        anchors = columns[rows, -1]
         prior = response.penalty.added_to(prior, values, rank)
-        spread = values[self.process.is_sill].sum() + 1e-300
-        gap, precision = (start or Sites(np.zeros(len(rows)), np.full(len(rows), 1 / spread)))[:2]
+        spread = self._spread(values) + 1e-300
+        gap, precision = (start or Sites(np.zeros(len(rows)), np.ones(len(rows)) / spread))[:2]
 
         def sweep(sites: Floats) -> Sweep[Solution] | None:
             precision, gap = sites[0], sites[1] / sites[0]
@@ -67,7 +82,7 @@ class Propagation(LatentLikelihood):
             centre, variance = anchors + gap - alpha / diagonal, 1 / diagonal - 1 / precision
             deviation = np.sqrt(variance := np.maximum(variance, 1e-13 / precision))
             # The tilted mean and variance ratio, in the cavity's units, and those of the site.
-            log_mass, mean, ratio, densities = truncated.moments(*((ends - centre) / deviation))
+            log_mass, mean, ratio, densities = self._moments(values, centre, deviation)
             ratio = np.minimum(ratio, 1 - WEAKEST_SITE)
             site_ratio = 1 / (1 + variance * precision)
             site_mean = (1 - site_ratio) * (anchors + gap - centre) / deviation
@@ -94,7 +109,7 @@ class Propagation(LatentLikelihood):
         return self._log_jacobian(np.array(exponent))[0] - (exponent - 1) * censored
 
     def gradient_and_information(self, values: Floats, solution: Solution) -> tuple[Floats, Floats]:
-        response, rows, size = self.response, self.limits.rows, self.solver.size
+        response, rows, size = self.response, self.hidden, self.solver.size
         # Each pseudo-datum follows its row's finite end, as the exponent moves that.
         offset = response.offset.copy()
         offset[rows] -= solution.state.gap
@@ -134,7 +149,8 @@ class Propagation(LatentLikelihood):
         return np.reshape(found, (*latent.shape[:2], rank))
 
     def tilted(self, values: Floats, solution: Solution) -> tuple[Floats, Floats]:
-        (centre, deviation), nodes = solution.state.cavity, np.zeros((15, self.response.count))
+        centre, deviation = np.array(solution.state.cavity)[:, : len(self.limits.rows)]
+        nodes = np.zeros((15, self.response.count))
         normals, weights = np.polynomial.hermite_e.hermegauss(len(nodes))
         ends = (self.limits.latent(self.response, values) - centre) / deviation
         nodes[:, self.limits.rows] = truncated.from_normal(normals[:, None] + 0 * centre, *ends)[0]
@@ -146,7 +162,7 @@ class Propagation(LatentLikelihood):
         """Joint draws: each row's cavity between its limits, correlated as the pseudo-data say."""
         moves = self._draw_deviations(values, solution.pseudo.noise, max(count, 200), rng)
         moves = moves[self.limits.rows].T
-        centre, deviation = solution.state.cavity
+        centre, deviation = np.array(solution.state.cavity)[:, : len(self.limits.rows)]
         ends = (self.limits.latent(self.response, values) - centre) / deviation
         normals = (moves / moves.std(axis=0))[:count]
         return centre + deviation * truncated.from_normal(normals, *ends)[0]

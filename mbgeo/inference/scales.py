@@ -20,10 +20,11 @@ class Scales(NamedTuple):
     spacing: float  # the median distance to the nearest other site
     extent: float  # the diagonal of the bounding box
     variance: Floats  # of the residuals, by stratum; of their logs where λ is free
-    log_centre: float  # the mean log response with a transform, or the log mean with a log link
+    log_centre: float  # the mean log response, where there is a transform
     most_variance: float  # in units of that variance
     thinnest: dict[int | None, float]  # the least ratio of each term whose angle is estimated
     mean_squares: Any = None  # by slot, of the column that a parameter multiplies, where not 1
+    log_means: Any = None  # of the response by stratum, for a family with a power
     further: Any = None  # by slot, the first three fields for an axis outside space
 
     @classmethod
@@ -72,10 +73,10 @@ class Scales(NamedTuple):
 
     def shape_unit(self, process: Process, index: int) -> float:
         """1, but for a dispersion in a variance of the mean to a power, before ``couplings``."""
-        if process.slots[index].field != "dispersion" or (k := process.find("power", None)) is None:
+        if (k := process.power_of(index)) is None:
             return 1.0
         power = 0 if process.slots[k].is_free else process.slots[k].setting
-        return float(np.exp((2 - power) * self.log_centre))
+        return float(np.exp((2 - power) * self.log_means[process.slots[k].stratum]))
 
     def couplings(self, process: Process) -> Floats:
         """How the log of each variance's unit grows with each free exponent.
@@ -88,8 +89,8 @@ class Scales(NamedTuple):
             for other, slot in enumerate(process.slots):
                 if process.slots[index].field == "boxcox" and slot.role.is_variance:
                     matrix[other, index] = 2 * self.log_centre
-                if slot.field == "dispersion" and process.find("power", None) == index:
-                    matrix[other, index] = -self.log_centre
+                if process.power_of(other) == index:
+                    matrix[other, index] = -self.log_means[slot.stratum]
                 if slot.field == "slope" and process.find("power", slot.term) == index:
                     matrix[other, index] = -np.log(self.along(other).extent)
         return matrix

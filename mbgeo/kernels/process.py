@@ -157,7 +157,11 @@ class Process(Node):
             for name, stratum in self.smooth_names
         ]
         if self.family is not None:
-            found += [Slot(name, name, role, None, None, 0) for name, role in self.family.roles()]
+            prefixes = self._prefixes if self.family.is_mixed else [""]
+            each = zip(self.family.roles(), self.family.owners(), strict=True)
+            found += [
+                Slot(prefixes[k] + name, name, role, None, None, k) for (name, role), k in each
+            ]
         counts = Counter(slot.name for slot in found)
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise ModelError(f"Two parameters are named {repeated[0]!r}: rename one term.")
@@ -250,6 +254,13 @@ class Process(Node):
         """Return the index of a term's parameter, or ``None`` if the term has no such parameter."""
         matches = (i for i, s in enumerate(self.slots) if (s.field, s.term) == (field, term))
         return next(matches, None)
+
+    def power_of(self, index: int) -> int | None:
+        """Return the index of the power that goes with a family's dispersion, if one does."""
+        slot = self.slots[index]
+        own = (k for k in self.of_family if self.slots[k].stratum == slot.stratum)
+        powers = (k for k in own if (slot.field, self.slots[k].field) == ("dispersion", "power"))
+        return next(powers, None)
 
     def holding(self, held: dict[int, float]) -> "Process":
         """Return a copy in which the parameters at the indices in ``held`` are fixed."""

@@ -20,7 +20,7 @@ from mbgeo.indicators.problem import IndicatorProblem
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.problems.size import require_few_enough_rows
-from mbgeo.problems.specification import as_given
+from mbgeo.problems.specification import as_given, columns_of
 from mbgeo.refusals import refuse, refusing
 from mbgeo.results.indicator_fit import IndicatorFit
 from mbgeo.solvers.choice import Approximation
@@ -113,6 +113,8 @@ class IndicatorModel:
         approximation: Approximation = "auto",
         context: Mapping[str, Any] | None = None,
     ) -> None:
+        if columns_of(kernel, nugget):
+            refuse("varying", "indicators")
         if not isinstance(coords, Coordinates):  # a saved model opens whatever its size
             require_few_enough_rows(data)
         reading: dict[str, Any] = {"coords": coords, "crs": crs, "context": context}

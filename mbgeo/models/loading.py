@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from mbgeo.analysis.hurdles import TwoParts
 from mbgeo.arrays import require_float64
 from mbgeo.data import splines, tables
 from mbgeo.data.coordinates import Coordinates
@@ -21,6 +22,7 @@ from mbgeo.models.model import Model
 from mbgeo.models.multi import MultiModel
 from mbgeo.problems.specification import columns_of
 from mbgeo.results import saving
+from mbgeo.results.hurdle import HurdleFit
 from mbgeo.results.indicator_fit import IndicatorFit
 from mbgeo.results.kinds import result_of
 from mbgeo.storage import allowlist, codec, container
@@ -77,7 +79,7 @@ def _migrated(
         if model["class"] == "IndicatorModel":
             model["options"]["beyond_limit"] = "omit"
     if version < 3:
-        for dataset in model.get("variables", {}).values() or [model["dataset"]]:
+        for dataset in saving.datasets_of(model):
             dataset["whole_splines"] = True
             _restore_dates(dataset)
             _keep_look_alike_levels(dataset["data"])
@@ -111,8 +113,12 @@ def _keep_look_alike_levels(table: pd.DataFrame) -> None:
 
 def _restored(model: dict[str, Any], result: dict[str, Any], context: Mapping[str, Any]) -> Any:
     """Build the model again from its saved arguments, and attach the saved estimates."""
+    if model["class"] == "Hurdle":
+        each = zip(model["parts"], result["parts"], strict=True)
+        presence, positive = (_restored(*part, context).record for part in each)
+        return HurdleFit(TwoParts(presence, positive, model["table"]))
     columns = columns_of(model["options"].get("kernel"), model["options"].get("nugget"))
-    for dataset in model.get("variables", {}).values() or [model["dataset"]]:
+    for dataset in saving.datasets_of(model):
         if forbidden := allowlist.first_forbidden_among(columns, dataset["data"]):
             raise FileError(f"The file's kernel holds {forbidden}, which is not allowed.")
     if model["class"] == "MultiModel":

@@ -1,8 +1,9 @@
 """The geostatistical model of one variable: ``Y = μ(x) + S(x) + ε``."""
 
+import inspect
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, overload
+from typing import Any, Literal, Self, cast, overload
 
 from mbgeo.analysis.density import LogDensity
 from mbgeo.analysis.prior_predictive import PriorPredictive
@@ -17,12 +18,14 @@ from mbgeo.data.tables import Table
 from mbgeo.errors import ModelError, listing, warn
 from mbgeo.families.base import Family
 from mbgeo.families.boxcox import BoxCox
+from mbgeo.families.hurdle import Hurdle
 from mbgeo.fitting import methods
 from mbgeo.fitting.empirical import OPTIONS, Empirical
 from mbgeo.fitting.sampling import Sampling
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.kernels.varying import Varying
+from mbgeo.models.hurdle import HurdleModel
 from mbgeo.problems import empirical_links
 from mbgeo.problems.building import build
 from mbgeo.problems.problem import Problem
@@ -62,10 +65,16 @@ class Model:
             ``Normal`` prior for all the coefficients.
         noise: The name of a column of known error variances, which are added to the nugget.
         family: The distribution of the response given the field: ``"gaussian"``, ``"binomial"``,
-            ``"poisson"``, ``"negative_binomial"`` or ``"gamma"``. For all but the first, the trend
-            and field are on the link's scale, and the nugget is a random effect of each site.
-        trials: For the binomial family, a column of the numbers of trials, or one number for all.
-        dispersion: α in the negative binomial's variance ``μ + αμ²``, or in the gamma's ``αμ²``.
+            ``"poisson"``, ``"negative_binomial"``, ``"gamma"``, ``"lognormal"``, ``"tweedie"``,
+            ``"beta"``, ``"beta_binomial"``, ``"student_t"`` or ``Hurdle(...)``. For all but the
+            first, the trend and field are on the link's scale, and the nugget is a random effect of
+            each site.
+        trials: For the binomial families, a column of the numbers of trials, or one number for all.
+        link: For proportions, ``"logit"``, which is the default, ``"probit"`` or ``"cloglog"``.
+        dispersion: The family's own spread, such as α in the negative binomial's variance
+            ``μ + αμ²``, or the squared scale of Student's t.
+        power: p in the Tweedie's variance ``dispersion · μᵖ``, between 1 and 2.
+        df: The degrees of freedom of Student's t, above 1.
         transform: ``"log"``, ``"boxcox"`` or ``BoxCox(...)``. The transformed response is modelled
             as Gaussian, and predictions are transformed back.
         censored: A column that holds ``"left"``, ``"right"`` or ``"none"``, in which case the
@@ -99,6 +108,12 @@ class Model:
 
     problem: Problem
 
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        if cls is Model and isinstance(options.get("family"), Hurdle):
+            inspect.signature(cls.__init__).bind(cls, *arguments, **options)
+            return cast(Self, HurdleModel(cls, *arguments, **options))
+        return super().__new__(cls)
+
     def __init__(
         self,
         formula: str,
@@ -111,7 +126,7 @@ class Model:
         mean: Parameter = None,
         coefficients: Any = None,
         noise: Hashable | None = None,
-        family: str | Family = "gaussian",
+        family: str | Family | Hurdle = "gaussian",
         trials: Hashable | None = None,
         link: str | None = None,
         dispersion: Parameter = None,
@@ -233,8 +248,7 @@ class Model:
         allowed = OPTIONS + ("pseudo",) * bool(problem.variables)
         if unknown := [name for name in options if name not in allowed]:
             raise ModelError(f"variogram takes {listing(allowed)}, not {listing(unknown)}.")
-        gaussian = problem if problem.family.is_gaussian else empirical_links.as_problem(problem)
-        return Variogram(Empirical.of(gaussian, **options))
+        return Variogram(Empirical.of(empirical_links.as_problem(problem), **options))
 
     def sample(
         self,

@@ -14,6 +14,7 @@ from mbgeo.data.stacked import Stacked
 from mbgeo.errors import ModelError
 from mbgeo.families import boxcox
 from mbgeo.families.boxcox import BoxCox
+from mbgeo.families.by_variable import ByVariable
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.coregionalization import Coregionalization, per_variable
 from mbgeo.kernels.parameters import Estimate
@@ -51,6 +52,15 @@ class MultiModel(Model):
         variances: A dict that fixes the variances of smooths or sets their priors, under names such
             as ``"lead.s(dist)"``.
         noise: A dict that names each variable's column of known error variances.
+        family: The distribution of each variable, as for ``Model``: one for all, or a dict by
+            variable, in which the default is ``"gaussian"``. The fields are shared on the scale of
+            each link, and there the nugget is a random effect of each row.
+        trials: As for ``Model``, in such a dict.
+        link: Likewise.
+        dispersion: Likewise.
+        power: Likewise.
+        df: Likewise.
+        censored: Likewise, for Gaussian variables.
         transform: ``"log"`` or a ``BoxCox`` with a fixed exponent. It applies to every variable.
         standardised: Whether to use standardised ordinary cokriging, in which the weights of all
             the variables together sum to one.
@@ -84,6 +94,13 @@ class MultiModel(Model):
         coefficients: Any = None,
         variances: Mapping[str, Any] | None = None,
         noise: Mapping[str, Hashable] | Hashable | None = None,
+        family: Any = "gaussian",
+        trials: Any = None,
+        link: Any = None,
+        dispersion: Any = None,
+        power: Any = None,
+        df: Any = None,
+        censored: Any = None,
         transform: str | BoxCox | None = None,
         standardised: bool = False,
         crs: CrsLike = None,
@@ -102,6 +119,18 @@ class MultiModel(Model):
                 "The variables share one transform. To transform each in its own way, do so on "
                 "the left side of its formula."
             )
+        given = {"family": family, "trials": trials, "link": link, "dispersion": dispersion}
+        given |= {"power": power, "df": df, "censored": censored}
+        each = {key: per_variable(key, value, names) for key, value in given.items()}
+        noises, families = per_variable("noise", noise, names), []
+        for k in range(len(names)):
+            own = {key: values[k] for key, values in each.items()}
+            asked = {"censoring": own.pop("censored"), "known noise": noises[k]}
+            families.append(family_of(own.pop("family") or "gaussian", **own))
+            if not families[-1].is_gaussian:
+                refuse(
+                    "family", *(feature for feature, value in asked.items() if value is not None)
+                )
         family = family_of("gaussian", transform)
         if isinstance(exponent := family.exponent, Estimate):
             refuse("Box-Cox", "several variables")
@@ -109,17 +138,24 @@ class MultiModel(Model):
             isinstance(data.get(name), pd.DataFrame | Mapping) for name in names
         )
         require_few_enough_rows(*(data[name] if separate else data for name in names))
-        noises = per_variable("noise", noise, names)
+        columns = columns_of(kernel, nugget, time)
+        by_variable = zip(noises, each["trials"], each["censored"], strict=True)
         stacked = Stacked.stack(
             formulas,
             data,
-            noises,
+            [{"noise": n, "auxiliary": Auxiliary.of([], t, c, columns)} for n, t, c in by_variable],
             coords=coords,
             crs=crs,
             covariates=covariates,
             context=context,
-            auxiliary=Auxiliary.of([], None, None, columns_of(kernel, nugget, time)),
         )
+        if mixed := ByVariable.of(families, [p.has_limits for p in stacked.parts.values()]):
+            if standardised:
+                raise ModelError(
+                    "Standardised cokriging is for Gaussian values that were measured."
+                )
+            refuse("mixed families", *["transform"] * (transform is not None))
+            family = mixed
         if not isinstance(coords, Coordinates):  # a saved model keeps its meaning
             require_no_time_among(stacked, kernel)
         if mean is not None:
@@ -134,7 +170,10 @@ class MultiModel(Model):
             ):
                 raise ModelError("mean= goes with a formula like 'z ~ 1'. Use coefficients=.")
         options: dict[str, Any] = {"kernel": kernel, "nugget": nugget, "family": family}
-        options |= {"approximation": approximation, "given": {"transform": transform, "time": time}}
+        options |= {
+            "approximation": approximation,
+            "given": given | {"transform": transform, "time": time},
+        }
         if standardised:
             stacked = build(stacked, **options).stacked
             values = stacked.rows.response

@@ -1,6 +1,6 @@
 """Predictions of a generalised model, from a mixture of normals for the linear predictor."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
@@ -17,7 +17,7 @@ from mbgeo.families.derivatives import DENSITY, HESSIAN, KERNEL, SCORE, Order, e
 from mbgeo.families.links import LOG
 from mbgeo.prediction.distributions import TAIL_CUT, Mixture, tail_error
 
-_DRAWS = 4000
+DRAWS = 4000
 
 
 def in_far_tail(linear: Mixture, largest: Array) -> Flags:
@@ -64,14 +64,14 @@ class Linked:
             total += step * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi) * value
         return (linear.weights * total).sum(axis=0)
 
-    def mean(self) -> Floats:
+    def mean(self, of: Callable[[Floats], Floats] = np.asarray) -> Floats:
         if (unsettled := in_far_tail(self.linear, self.largest)).any():
             raise tail_error("mean", unsettled.sum())
-        return self.expectation(lambda mean: mean)
+        return self.expectation(of)
 
-    def variance(self) -> Floats:
-        centre = self.mean()
-        return self.expectation(lambda mean: (mean - centre) ** 2)
+    def variance(self, of: Callable[[Floats], Floats] = np.asarray) -> Floats:
+        centre = self.mean(of)
+        return self.expectation(lambda mean: (of(mean) - centre) ** 2)
 
     def quantile(self, probability: Array) -> Floats:
         return self.linear.family.link.inverse(self.linear.quantile(probability))
@@ -83,7 +83,7 @@ class Linked:
 
 @dataclass(frozen=True)
 class Counts:
-    """New observations. Their quantiles come from ``_DRAWS`` stratified draws of each."""
+    """New observations. Their quantiles come from ``DRAWS`` stratified draws of each."""
 
     linear: Mixture
     trials: Floats
@@ -106,15 +106,15 @@ class Counts:
         return self.family.has_trials
 
     def mean(self) -> Floats:
-        return self.trials * self._linked.mean()
+        return self.trials * self._linked.mean(self.family.expected)
 
     def variance(self) -> Floats:
-        between = self.trials**2 * self._linked.variance()
+        between = self.trials**2 * self._linked.variance(self.family.expected)
         return between + self._linked.expectation(
             lambda mean: self.family.variance(mean, self.trials)
         )
 
-    def _strata(self, count: int) -> Iterator[tuple[slice, Floats, Family]]:
+    def strata(self, count: int) -> Iterator[tuple[slice, Floats, Family]]:
         """Some targets at a time: equally likely means and their families, a row for each."""
         shares = (np.arange(count) + 0.5) / count
         # The golden ratio pairs components with normal scores evenly.
@@ -133,7 +133,7 @@ class Counts:
         found, threshold = np.empty(len(self.trials)), threshold + np.zeros(len(self.trials))
         lowest, _, is_discrete, _ = self.family.support
         level = np.floor(threshold) if is_discrete else threshold
-        for rows, means, family in self._strata(512):
+        for rows, means, family in self.strata(512):
             above = family.exceedance(level[rows].clip(lowest), means, self.trials[rows])
             found[rows] = np.where(level[rows] < lowest, 1 + 0 * above, above).mean(axis=0)
         return found
@@ -141,13 +141,13 @@ class Counts:
     def draws(self) -> Iterator[tuple[slice, Floats]]:
         """Sorted draws, some targets at a time."""
         rng = np.random.default_rng(0)
-        for rows, means, family in self._strata(_DRAWS):
+        for rows, means, family in self.strata(DRAWS):
             trials = self.trials[rows]
             drawn = family.draw(rng, np.nan_to_num(means), np.nan_to_num(trials))
             yield rows, np.sort(drawn, axis=0) + 0 * (means[0] + trials)
 
     def quantile(self, probability: Array) -> Floats:
-        found = (draws[int(np.ceil(probability * _DRAWS)) - 1] for _, draws in self.draws())
+        found = (draws[int(np.ceil(probability * DRAWS)) - 1] for _, draws in self.draws())
         return np.concatenate([np.empty(0), *found])
 
     def _derivatives(self, y: Floats, trials: Floats, eta: Floats, *orders: Order) -> Floats:

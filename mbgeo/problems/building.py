@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mbgeo.arrays import numbered, require_float64
-from mbgeo.data.auxiliary import LIMITS, SAMPLE
+from mbgeo.data.auxiliary import SAMPLE
 from mbgeo.data.dataset import Dataset
+from mbgeo.data.stacked import Stacked
 from mbgeo.errors import ModelError
 from mbgeo.families.base import Family
+from mbgeo.families.by_variable import ByVariable
 from mbgeo.families.gaussian import NORMAL, Censored, Normal
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
@@ -38,10 +40,11 @@ def build(
 ) -> Problem:
     """``given`` has the user's own words for the family, which a saved file repeats."""
     require_float64()
-    if isinstance(family, Normal):
+    if isinstance(family, ByVariable):
+        nugget = _nuggets_by_variable(cast(Stacked, dataset), family, nugget)
+    elif isinstance(family, Normal):
         dataset = without_copies(dataset, nugget)
-        limits = dataset.rows.extras.get(LIMITS)
-        if limits is not None and np.not_equal(*limits.T).any():
+        if dataset.has_limits:
             family = Censored(uncensored=family)
     else:
         dataset = _with_sites_numbered(dataset)
@@ -95,6 +98,18 @@ def _with_sites_numbered(dataset: Dataset) -> Dataset:
     rows = dataset.rows
     site = numbered(dataset.locations().site_keys())
     return replace(dataset, rows=rows._replace(extras=rows.extras | {SAMPLE: site}))
+
+
+def _nuggets_by_variable(stacked: Stacked, family: ByVariable, nugget: Any) -> Any:
+    """By default there is none where a family's own spread, or a single trial, would hide it."""
+    if not isinstance(nugget, Mapping | None):
+        return nugget
+    hidden = (
+        name
+        for (name, dataset), part in zip(stacked.parts.items(), family.parts, strict=True)
+        if part.roles() or (part.has_trials and np.median(dataset.rows.trials) < 2)
+    )
+    return dict.fromkeys(hidden, 0) | dict(nugget or {})
 
 
 def _can_tell_site_effects(dataset: Dataset, family: Family) -> bool:

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from mbgeo.arrays import Floats
+from mbgeo.arrays import Flags, Floats
 from mbgeo.data.areas import SUPPORT
 from mbgeo.data.rows import Rows
 from mbgeo.errors import DataError, ModelError, TooLargeError
+from mbgeo.families.by_variable import by_family
 from mbgeo.means.groups import require_estimable_groups
 from mbgeo.problems.problem import Problem
 from mbgeo.problems.specification import repeated_sites
@@ -36,12 +37,29 @@ def checked(problem: Problem) -> Problem:
 
 
 def require_within_support(problem: Problem, rows: Rows) -> None:
-    family = problem.family
-    for fault, where in family.faults(rows.response, rows.trials).items():
-        if where.any():
+    for k, (family, own) in enumerate(by_family(problem.family, rows.stratum)):
+        name = problem.variables[k] if problem.family.is_mixed else problem.response_name
+        is_own = np.zeros(len(rows.response), dtype=bool)
+        is_own[own] = True
+        _require_none(
+            family.faults(rows.response, rows.trials), is_own, rows, name, family.description
+        )
+
+
+def require_amounts(positive: Problem, rows: Rows) -> None:
+    """The values of a hurdle, given the problem of its positive ones."""
+    faults = positive.family.support._replace(includes_lower=True).faults(rows.response)
+    _require_none(faults, np.isfinite(rows.response), rows, positive.response_name, "a hurdle")
+
+
+def _require_none(
+    faults: dict[str, Flags], among: Flags, rows: Rows, name: str, family: str
+) -> None:
+    for fault, where in faults.items():
+        if (where & among).any():
             raise DataError(
-                f"{problem.response_name} {fault} in {rows.describe(where)}, which "
-                f"{family.description} cannot take.{_advice(rows.response)}"
+                f"{name} {fault} in {rows.describe(where & among)}, which {family} cannot take."
+                + _advice(rows.response[among])
             )
 
 
@@ -59,6 +77,9 @@ def _advice(y: Floats) -> str:
 def _require_noise_where_sites_repeat(problem: Problem) -> None:
     rows = problem.dataset.rows
     without_nugget = np.array([nugget == 0 for nugget in problem.process.nuggets])
+    without_nugget &= [
+        problem.family.of_variable(k).is_gaussian for k in range(len(without_nugget))
+    ]
     if not (noiseless := without_nugget[problem.stratum] & (rows.noise == 0)).any():
         return
     repeated = repeated_sites(problem.dataset, noiseless)

@@ -8,9 +8,11 @@ import pandas as pd
 from mbgeo.arrays import Floats
 from mbgeo.data.auxiliary import SAMPLE, Auxiliary
 from mbgeo.data.dataset import Dataset
+from mbgeo.families.by_variable import ByVariable
 from mbgeo.families.links import LOG
 from mbgeo.problems.building import build
 from mbgeo.problems.problem import Problem
+from mbgeo.refusals import refuse
 
 
 def of(problem: Problem, responses: Floats) -> tuple[Floats, Floats]:
@@ -36,6 +38,10 @@ def of(problem: Problem, responses: Floats) -> tuple[Floats, Floats]:
 
 def as_problem(problem: Problem) -> Problem:
     """The data's empirical links, with their sampling variances as known noise."""
+    if isinstance(problem.family, ByVariable):
+        return _of_several(problem, problem.family)
+    if problem.family.is_gaussian:
+        return problem
     dataset, names = problem.dataset, problem.dataset.coordinates.names
     name = f"empirical {problem.family.link.name} of {problem.response_name}".replace("`", "")
     first = np.unique(dataset.rows.extras[SAMPLE], return_index=True)[1]
@@ -57,6 +63,16 @@ def as_problem(problem: Problem) -> Problem:
     auxiliary = Auxiliary(of_kernel=dataset.auxiliary.of_kernel)
     sites = replace(sites, auxiliary=auxiliary, rows=sites.rows._replace(extras=columns))
     return replace(build(sites, kernel=problem.options["kernel"]), weighs_noise=False)
+
+
+def _of_several(problem: Problem, family: ByVariable) -> Problem:
+    if problem.has_limits:
+        refuse("censoring", "variogram fit")
+    rows = problem.dataset.rows
+    linked, variance = family.linked(rows.response, rows.trials, rows.stratum)
+    rows = rows._replace(response=linked, noise=rows.noise + variance)
+    found = build(replace(problem.dataset, rows=rows), kernel=problem.options["kernel"])
+    return replace(found, weighs_noise=False)
 
 
 def scatter(problem: Problem, samples: Floats) -> Floats | float:

@@ -7,11 +7,14 @@ from typing import cast
 import numpy as np
 
 from mbgeo.arrays import Floats
+from mbgeo.families.by_variable import by_family
+from mbgeo.families.observations import Observations
 from mbgeo.families.response import Response
 from mbgeo.inference.laplace import Laplace, without_field
 from mbgeo.inference.latent import LatentLikelihood, Solution, central_values
 from mbgeo.inference.likelihood import Likelihood
 from mbgeo.inference.matching import Matching
+from mbgeo.inference.mixed import Linked, Mixed
 from mbgeo.inference.propagation import Propagation
 from mbgeo.prediction.kriging import Draw
 from mbgeo.problems import separation
@@ -28,6 +31,15 @@ def marginal(
     if not problem.is_latent:
         return Likelihood(*model, restricted)
     prior_rows = problem.prior_rows[: None if priors else 0]
+    if problem.family.is_mixed:
+        separation.require_measured_trend(problem, _with_smooths(problem, prior_rows))
+        return Mixed(
+            *model,
+            restricted,
+            prior_rows=prior_rows,
+            limits=problem.limits,
+            linked=_linked(problem),
+        )
     if problem.family.is_censored:
         separation.require_measured_trend(problem, _with_smooths(problem, prior_rows))
         return Propagation(*model, restricted, prior_rows=prior_rows, limits=problem.limits)
@@ -41,6 +53,18 @@ def marginal(
         start=starting_coefficients(problem, priors=priors),
         attenuation=is_faint / problem.family.link.error_variance,
     )
+
+
+def _linked(problem: Problem) -> tuple[Linked, ...]:
+    rows, found = problem.dataset.rows, []
+    for k, (family, own) in enumerate(by_family(problem.family, problem.stratum)):
+        if not family.is_gaussian:
+            count, offset = own.sum(), problem.response.offset[: len(own)][own]
+            spread = np.sqrt(problem.residual_variance[k]) if family.link.has_unit else 1.0
+            columns = rows.response[own], rows.trials[own], np.empty((count, 0)), offset
+            observations = Observations(*columns, np.arange(count), float(spread))
+            found.append(Linked(k, np.flatnonzero(own), observations))
+    return tuple(found)
 
 
 def _with_smooths(problem: Problem, prior_rows: Floats) -> Floats:

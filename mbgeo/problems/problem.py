@@ -16,6 +16,7 @@ from mbgeo.data.stacked import Stacked
 from mbgeo.errors import DataError, ModelError
 from mbgeo.families import boxcox
 from mbgeo.families.base import Family
+from mbgeo.families.by_variable import ByVariable, by_family
 from mbgeo.families.censoring import Censoring
 from mbgeo.families.gaussian import Censored
 from mbgeo.families.links import LOG
@@ -77,7 +78,20 @@ class Problem:
     @property
     def is_latent(self) -> bool:
         """Whether the Gaussian values are hidden, behind a link or behind limits."""
-        return self.family.is_censored or not self.family.is_gaussian
+        return self.has_limits or self.has_links
+
+    @property
+    def has_links(self) -> bool:
+        return not all(family.is_gaussian for family, _ in by_family(self.family, 0))
+
+    @property
+    def has_limits(self) -> bool:
+        return any(family.is_censored for family, _ in by_family(self.family, 0))
+
+    @property
+    def family_in_focus(self) -> Family:
+        """That of the variable which new data are read as."""
+        return self.family.of_variable(self.stacked.focus if self.variables else 0)
 
     @property
     def has_single_trials(self) -> bool:
@@ -103,6 +117,7 @@ class Problem:
             "smooths": self.process.smooths,
             "family": not self.family.is_gaussian,
             "censoring": self.family.is_censored,
+            "mixed families": self.family.is_mixed,
             "polygon data": self.dataset.rows.support is not None,
             "several variables": self.variables,
         }
@@ -141,7 +156,7 @@ class Problem:
 
     def uncensored(self, response: Floats) -> "Problem":
         """With measured values in place of censored ones."""
-        process = self.process.changed(family=cast(Censored, self.family).uncensored)
+        process = self.process.changed(family=cast(Censored | ByVariable, self.family).uncensored)
         return replace(self.with_response(response), process=process, original_space=None)
 
     def with_replicates(self, latent: Floats, values: Floats) -> tuple[Flags, "Problem"]:
@@ -277,6 +292,8 @@ class Problem:
     def _on_gaussian_scale(self) -> Floats:
         """The response after any transform, or its logs where λ is free."""
         response, exponent = self.dataset.rows.response, self.family.exponent
+        if isinstance(self.family, ByVariable):
+            return self.family.linked(response, self.dataset.rows.trials, self.stratum)[0]
         if exponent is None:
             return response
         if self.has_free_exponent:
@@ -307,7 +324,7 @@ class Problem:
             latent = (self._on_gaussian_scale() - offset)[:, None]
             baseline = plain.fixed_coefficients(latent, self.weighed_noise.weights)[:, 0]
         transformed = self.family.exponent is not None
-        observed = (np.log(rows.response) if transformed else rows.response)[:, None]
+        observed = (np.log(rows.response) if transformed else self._on_gaussian_scale())[:, None]
         if replicates is not None:
             observed, transformed = replicates, self.has_free_exponent
         arrays = (pad(a, bucket(count), 0) for a in (design, observed, offset + design @ baseline))
@@ -330,14 +347,16 @@ class Problem:
 
     def largest_mean(self, offset: Floats) -> Floats:
         """Under a log link, the highest rate that was observed, at the exposure of new rows."""
-        link = self.family.link
-        highest = (link.forward(self.dataset.rows.response) - self.response.offset).max()
+        link, rows = self.family_in_focus.link, self.dataset.rows
+        rates = link.forward(rows.response) - self.mean.encode(rows.design).offset
+        highest = rates[self.stratum == self.stacked.focus].max() if self.variables else rates.max()
         with np.errstate(over="ignore"):
             return link.inverse(highest + offset)
 
     @property
     def censoring(self) -> Censoring:
-        return Censoring(*self.dataset.rows.extras[LIMITS].T)
+        rows = self.dataset.rows
+        return Censoring(*rows.limits.T)
 
     @cached_property
     def limits(self) -> Limits:
@@ -441,12 +460,14 @@ class Problem:
             self.dataset.points if self.family.is_gaussian else self.dataset.points[self.first_rows]
         )
         log_centre = float(self.response.observed[:, 0].sum() / self.dataset.count)
-        if self.family.link == LOG:
-            log_centre = float(np.log(log_centre or 1.0))
-        most = self.family.link.most_variance
+        most = LOG.most_variance if self.family.is_mixed else self.family.link.most_variance
         scales = Scales.of(self.process, points, self.residual_variance, log_centre, most)
         if self.dataset.auxiliary.of_kernel:
             scales = scales.with_further_axes(self.process, self.sites)
+        if self.process.of_family:
+            sums = np.bincount(self.stratum, np.abs(self.dataset.rows.response) + 1e-300)
+            means = np.log(sums / np.bincount(self.stratum))
+            scales = scales._replace(log_means=means if self.family.is_mixed else [means.mean()])
         return Space(self.process, scales._replace(mean_squares=self._multipliers_squared))
 
     @property

@@ -5,6 +5,7 @@ import numpy as np
 from mbgeo.arrays import Floats
 from mbgeo.data.cells import describe_cells
 from mbgeo.errors import DataError, listing
+from mbgeo.families.by_variable import by_family
 from mbgeo.problems.checks import require_some_events
 from mbgeo.problems.problem import Problem
 
@@ -39,6 +40,13 @@ def require_measured_trend(problem: Problem, prior_rows: Floats) -> None:
     design, limits = problem.response.design[: problem.size], problem.limits
     sides = np.zeros(problem.size)
     sides[limits.rows] = np.subtract(*1.0 * np.isinf(limits.ends[::-1]))
+    rows = problem.dataset.rows
+    for family, own in by_family(problem.family, problem.stratum):
+        if not family.is_gaussian:  # a zero bounds its predictor from one side, as a limit does
+            y = rows.response[own]
+            sides[own] = 1.0 * (family.has_trials & (y == rows.trials[own])) - (
+                y == family.support.lower
+            )
     held = np.vstack([design[sides == 0], prior_rows[:, :-1]])
     held /= np.linalg.norm(held, axis=1, keepdims=True) + 1e-300
     sizes, directions = np.linalg.eigh(held.T @ held)
@@ -49,6 +57,11 @@ def require_measured_trend(problem: Problem, prior_rows: Floats) -> None:
         and linprog(-outward.sum(axis=0), -outward, 0 * outward[:, 0], bounds=(-1, 1)).fun < -1e-6
     ):
         unheld = np.abs(design @ loose).max(axis=1) > 1e-6
+        if problem.family.is_mixed:
+            raise DataError(
+                f"The trend predicts the zeros, ones or limits in {rows.describe(unheld)} exactly, "
+                "so a coefficient is infinite. Merge or drop that level or term."
+            )
         claims = {
             "every value is below its limit": unheld & (sides < 0),
             "every value is above its limit": unheld & (sides > 0),

@@ -22,10 +22,15 @@ def save(path: container.PathLike, model: dict[str, Any], result: dict[str, Any]
     """Write a model and its estimates, with the names of the functions that loading will need."""
     encode = codec.Encoder()
     content = encode({"model": model, "result": result})
-    datasets = model.get("variables", {}).values()
-    in_formulas = [name for one in datasets or [model["dataset"]] for name in one["functions"]]
+    in_formulas = [name for one in datasets_of(model) for name in one["functions"]]
     functions = sorted({*encode.functions, *in_formulas})
     container.write(path, {"functions": functions, "content": content}, encode.arrays)
+
+
+def datasets_of(model: dict[str, Any]) -> list[dict[str, Any]]:
+    if "parts" in model:
+        return [part["dataset"] for part in model["parts"]]
+    return [*model.get("variables", {}).values()] or [model["dataset"]]
 
 
 def check_values(arguments: dict[str, Any]) -> list[float]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mbgeo.arrays import Floats
 from mbgeo.data import longitudes
-from mbgeo.data.auxiliary import LIMITS
 from mbgeo.data.dataset import Dataset
 from mbgeo.errors import ModelError
 from mbgeo.problems.problem import Problem
@@ -24,18 +23,16 @@ class Observed(NamedTuple):
 
     @classmethod
     def by(cls, problem: Problem, variable: str | None = None) -> "Observed":
-        dataset = problem.dataset
+        dataset, family = problem.dataset, problem.family
         if variable is not None and problem.variables:
             dataset = problem.stacked.variable(problem.variables.index(variable))
-        return cls(dataset, int(problem.family.support.has_mass(dataset.rows.response).sum()))
+            family = family.of_variable(problem.variables.index(variable))
+        return cls(dataset, int(family.support.has_mass(dataset.rows.response).sum()))
 
     @property
     def limits(self) -> Floats:
         """Each row's lower and upper limit, which are equal unless it is censored."""
-        rows = self.dataset.rows
-        return rows.extras.get(LIMITS, np.column_stack([rows.response] * 2))[
-            _site_order(self.dataset)
-        ]
+        return self.dataset.rows.limits[_site_order(self.dataset)]
 
 
 def _site_order(dataset: Dataset) -> Any:
@@ -78,8 +75,8 @@ def require_same_data(named: Mapping[str, Observed]) -> None:
         measures = {first.discrete_rows, other.discrete_rows} - {None}
         if len(measures) > 1 or not np.allclose(first.limits, other.limits, 1e-12, 0):
             raise ModelError(
-                f"One of {first_name!r} and {name!r} gives a row a probability, as a count, a zero or "
-                "a limit, where the other gives it a density, so their scores do not compare."
+                f"One of {first_name!r} and {name!r} gives a row a probability, as a count, "
+                "zero or limit, where the other gives it a density, so their scores do not compare."
             )
 
 

@@ -21,6 +21,7 @@ from mbgeo.outputs.validation import Validation
 from mbgeo.problems.building import build
 from mbgeo.problems.problem import Problem
 from mbgeo.progress import tracked
+from mbgeo.results.hurdle import HurdleFit
 from mbgeo.results.indicator_fit import IndicatorFit
 from mbgeo.results.result import Result, by_name
 from mbgeo.results.variogram import VariogramFit
@@ -28,7 +29,7 @@ from mbgeo.studies import alignment
 from mbgeo.studies.alignment import Observed
 from mbgeo.validation.folds import Folds
 
-Compared = Result | InverseDistance
+Compared = Result | HurdleFit | InverseDistance
 
 
 def compare(
@@ -87,7 +88,9 @@ def compare(
             by_variable |= validation.scores.add_prefix(prefix).to_dict()
             notes += [f"{name}: " * bool(validation.unscored) + note for note in validation.notes]
         scores[name] = by_variable
-        if isinstance(fit, Result):
+        if isinstance(fit, HurdleFit):
+            criteria[name] = _of_both_parts(fit)
+        if isinstance(fit, Result | HurdleFit):
             parameters[name] = _estimates(fit, level if intervals else None, seed)
             notes += [f"{name}: {note}" for note in fit.notes]
     tables = [
@@ -114,6 +117,9 @@ def _named(fits: Mapping[str, Any] | Sequence[Any]) -> dict[str, Compared]:
 def _observed(fit: Compared, variable: str | None) -> Observed:
     if isinstance(fit, Result):
         return Observed.by(fit.record.problem, variable)
+    if isinstance(fit, HurdleFit):
+        has_mass = fit.both.positive.problem.family.support.has_mass(fit.both.rows.response)
+        return Observed(fit.both.dataset, int(has_mass.sum()))
     return Observed(fit.dataset, None)
 
 
@@ -160,6 +166,10 @@ def _validation(
     level: float,
     seed: int,
 ) -> Validation:
+    if isinstance(fit, HurdleFit):
+        if test is not None:
+            return fit.score(test, level=level)
+        return fit.cross_validate(folds, refit=refit, level=level, seed=seed)
     if not isinstance(fit, Result):
         return fit.cross_validate(folds, seed=seed) if test is None else fit.score(test)
     problem = fit.record.problem
@@ -205,6 +215,12 @@ def _likelihoods(fits: dict[str, Fitted]) -> tuple[dict[str, dict[str, float]], 
             solver = common.solver.describe()
             notes.append(f"{name}: Its likelihood is computed with a common solver: {solver}.")
     return criteria, notes
+
+
+def _of_both_parts(fit: HurdleFit) -> dict[str, float]:
+    parts = fit.both.presence, fit.both.positive
+    aic = sum(map(estimates.aic, parts)) if fit.method == "ML" else np.nan
+    return {"loglik": sum(part.full_loglik for part in parts), "aic": aic, "reml": np.nan}
 
 
 def _of_same_data(fits: list[Fitted]) -> bool:

@@ -8,6 +8,7 @@ from mbgeo.errors import NumericalError
 from mbgeo.prediction.classes import Classes
 from mbgeo.prediction.counts import Counts
 from mbgeo.prediction.distributions import Mixture
+from mbgeo.prediction.products import WithZeros
 from mbgeo.validation.scores import pointwise
 
 
@@ -29,7 +30,7 @@ def _pit_and_coverage(below: Floats, through: Floats, level: float) -> dict[str,
     }
 
 
-def of_counts(predicted: Counts, observed: Floats, level: float) -> dict[str, Floats]:
+def of_counts(predicted: Counts | WithZeros, observed: Floats, level: float) -> dict[str, Floats]:
     """Score each row of a non-Gaussian family, with the columns of ``scores.pointwise``.
 
     The CRPS is ``E|X - y| - E|X - X'| / 2`` over sorted predictive draws, and the log score is
