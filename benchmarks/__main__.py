@@ -18,7 +18,7 @@ import mbgeo as mg
 from benchmarks.rows import ROWS, Row
 
 _ROOT = Path(__file__).parents[1]
-_R_PACKAGES = ("geoR", "spmodel", "gstat", "spBayes", "GpGp", "mgcv")
+_R_PACKAGES = ("geoR", "spmodel", "gstat", "spBayes", "GpGp", "mgcv", "glmmTMB")
 _SLOWING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 _ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in _SLOWING} | {"MBGEO_PROGRESS": "0"}
 _COLD_START = """

@@ -81,6 +81,13 @@ def bcef(seed: int) -> pd.DataFrame:
     return table.assign(z=table["FCH"], a=table["PTC"] / 100)
 
 
+def pcod() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Trawl tows, and the survey's cells of 4 km² in each of its years."""
+    tows, cells = (pd.read_csv(SHARED / "data" / f"{name}.csv") for name in ("pcod", "pcod_grid"))
+    cells = tows[["year"]].drop_duplicates().merge(cells, how="cross")
+    return tuple(table.rename(columns={"X": "x", "Y": "y"}) for table in (tows, cells))
+
+
 def in_time(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(day=np.random.default_rng(len(table)).integers(30, size=len(table)))
 

@@ -104,6 +104,11 @@ def varying_coefficient(data, targets):
     return mg.Model("z ~ a", data, kernel=kernel).fit("ml").params.to_numpy()
 
 
+def tweedie(data, targets):
+    fit = mg.Model("density ~ depth_scaled + I(depth_scaled**2)", data, family="tweedie").fit()
+    return fit.params[["dispersion", "power"]].to_numpy()
+
+
 def gambia(data, targets):
     formula = "pos ~ I(age / 365) + netuse + treated + green + phc"
     return _estimates(mg.Model(formula, data, family="binomial", nugget=0).fit())

@@ -149,6 +149,12 @@ tasks <- list(
     }))
     c(found$var1.pred, found$var1.var)
   },
+  glmmTMB_tweedie = function(data, targets) {
+    data$site <- numFactor(data$x, data$y)
+    data$all <- factor(1)
+    fit <- glmmTMB(density ~ depth_scaled + I(depth_scaled^2) + exp(site + 0 | all), data, family = tweedie())
+    c(sigma(fit), family_params(fit))
+  },
   gstat_krige = function(data, targets) gstat_krige(data, targets),
   gstat_krige_local = function(data, targets) gstat_krige(data, targets, nmax = 30),
   gstat_variogram = function(data, targets) {

@@ -420,6 +420,15 @@ ROWS = {
         no_lower_with_a_varying_coefficient,
         3,
     ),
+    "33": Row(
+        "Tweedie fit, 240 tows",
+        "tweedie",
+        lambda seed: data.pcod()[0].query("year == 2017"),
+        ("glmmTMB",),
+        20,
+        similar("dispersion and power"),
+        4,
+    ),
     "37": Row(
         "Two smooths and a field, 500",
         "smooths",

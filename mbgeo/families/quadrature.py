@@ -15,30 +15,7 @@ from mbgeo.families.base import Family
 _NARROW = 1.5  # a normal up to this deviation needs half the nodes
 _WALL = 0.25  # the score at which a one-sided likelihood begins to cut the normal off
 _NODES_FOR_TWO = 72
-
-
-def _peak(
-    derivatives: Callable[[Floats], Floats],
-    centres: Floats,
-    deviations: Floats,
-    unit: Floats | float,
-    start: Floats,
-    wall: float = 0.0,
-) -> tuple[Floats, Floats]:
-    """Where the product is highest, or the score is as steep as ``wall``; and its width."""
-    middle, precision = start, deviations**-2
-    score, hessian = derivatives(middle)
-    wall_score = -wall / unit * np.sign(score)
-    longest, previous = np.maximum(deviations, 2 * unit), np.zeros(middle.shape)
-    for _ in range(200 if wall else 12):
-        curvature = precision - np.minimum(hessian, 0)
-        step = (score + wall_score + (centres - middle) * precision) / curvature
-        longest = np.where(step * previous < 0, longest / 2, longest)  # which ends any cycle
-        middle, previous = middle + np.clip(step, -longest, longest), step
-        if not (np.abs(step) * np.sqrt(curvature) > 1e-2).any():
-            break
-        score, hessian = derivatives(middle)
-    return middle, 1.5 / np.sqrt(curvature)
+_FARTHEST = 25  # deviations, past which a peak holds no mass
 
 
 def rule(
@@ -46,12 +23,22 @@ def rule(
 ) -> tuple[Floats, Floats]:
     """Nodes along a new first axis, and the logs of their weights under the normal.
 
-    ``derivatives`` gives the first two of a concave log-likelihood. The nodes crowd where the
-    product is most curved: at its peak, which large counts make sharp, or at the wall with which a
-    zero cuts off a wide normal. ``unit`` is a natural size for the variable.
+    ``derivatives`` gives the first two of a concave log-likelihood. Nodes crowd where the product
+    is most curved: at its peak, which large counts make sharp, or at the wall with which a zero
+    cuts off a wide normal. ``unit`` is a natural size for the variable.
     """
-    precision = deviations**-2
-    middle, width = _peak(derivatives, centres, deviations, unit, centres, _WALL)
+    middle, precision = centres.copy(), deviations**-2
+    score, hessian = derivatives(middle)
+    wall_score = -_WALL / unit * np.sign(score)
+    longest, previous = np.maximum(deviations, 2 * unit), np.zeros(middle.shape)
+    for _ in range(200):
+        step = (score + wall_score + (centres - middle) * precision) / (precision - hessian)
+        longest = np.where(step * previous < 0, longest / 2, longest)  # which ends any cycle
+        middle, previous = middle + np.clip(step, -longest, longest), step
+        if not (np.abs(step) * np.sqrt(precision - hessian) > 1e-2).any():
+            break
+        score, hessian = derivatives(middle)
+    width = 1.5 / np.sqrt(precision - hessian)
     # Away from a wall only the normal ends the product, many widths on.
     reach = np.max(8 * deviations / width, where=width > 1.5 * unit, initial=12.5)
     spacing = 0.125 if (deviations > _NARROW * unit).any() else 0.25
@@ -70,7 +57,8 @@ def rule_for_two_peaks(
     An outlier's product has a peak near there, and another near the normal's centre. The nodes
     crowd at the former and spread evenly over the latter, which keeps them smooth in the arguments.
     """
-    second, narrow = _peak(derivatives, centres, deviations, deviations / 2, own)
+    second = np.clip(own, centres - _FARTHEST * deviations, centres + _FARTHEST * deviations)
+    narrow = 1.5 / np.sqrt(deviations**-2 - np.minimum(derivatives(second)[1], 0))
     first, wide = centres, 1.5 * deviations
     ends = (
         np.minimum(first, second) - 7.5 * deviations,
