@@ -46,6 +46,9 @@ nav:
       - cokriging.md
       - indicators.md
       - families.md
+      - zeros-and-totals.md
+      - space-time.md
+      - nonstationary.md
       - censoring.md
       - gis.md
       - areas.md

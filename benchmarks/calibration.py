@@ -24,6 +24,10 @@ CASES = (
     "poisson",
     "negative_binomial",
     "gamma",
+    "tweedie",
+    "beta",
+    "beta_binomial",
+    "student_t",
     "censored",
     "anisotropic",
     "nested",
@@ -37,6 +41,7 @@ _LOG_DISPERSION = (-1.2, 0.5)
 
 def _observe(case, latent, dispersion, rng):
     """Columns of data given ``μ + S + ε``, and the options of their model."""
+    options = {"family": case, "dispersion": dist.LogNormal(*_LOG_DISPERSION)}
     match case:
         case "binary" | "binomial":
             trials = 1 if case == "binary" else 12
@@ -46,8 +51,18 @@ def _observe(case, latent, dispersion, rng):
             return {"z": rng.poisson(np.exp(latent))}, {"family": case}
         case "negative_binomial" | "gamma":
             z = rng.gamma(1 / dispersion, dispersion * np.exp(latent))
-            options = {"family": case, "dispersion": dist.LogNormal(*_LOG_DISPERSION)}
             return {"z": z if case == "gamma" else rng.poisson(z)}, options
+        case "tweedie":  # with the power 1.5, whose pieces are exponential
+            root = np.exp(latent / 2)
+            z = rng.gamma(rng.poisson(2 * root / dispersion), dispersion * root / 2)
+            return {"z": z}, options | {"power": 1.5}
+        case "beta" | "beta_binomial":
+            z = rng.beta(*special.expit([latent, -latent]) / dispersion).clip(1e-300, 1 - 1e-16)
+            if case == "beta":
+                return {"z": z}, options
+            return {"z": rng.binomial(12, z)}, options | {"trials": 12}
+        case "student_t":
+            return {"z": latent + dispersion**0.5 * rng.standard_t(4, _SITES)}, options | {"df": 4}
         case "censored":  # ranks decide, so that every data set reuses one compiled program
             low, high = np.sort(latent)[[11, -4]]
             sides = np.select([latent < low, latent > high], ["left", "right"], "none")

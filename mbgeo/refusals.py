@@ -178,7 +178,7 @@ REFUSALS = (
     Refusal(
         "indicators",
         ("time",),
-        "Their order corrections are for maps. For one event, use a Model with family='binomial'.",
+        "They are fitted by variograms of space alone. For one event, use a Model with family='binomial'.",
     ),
     Refusal(
         "indicators",
