@@ -178,7 +178,7 @@ REFUSALS = (
     Refusal(
         "indicators",
         ("time",),
-        "They are fitted by variograms of space alone. For one event, use a Model with family='binomial'.",
+        "Their variograms are of space alone. For one event, use a Model with family='binomial'.",
     ),
     Refusal(
         "indicators",

@@ -21,7 +21,7 @@ def test_a_pair_works(pair):
 
 
 @pytest.mark.slow_except(
-    "family + several variables",
+    "several variables + strata",
     "indicators + posterior",
     "neighbourhoods + simulation",
     "blocks + validation",
