@@ -1,4 +1,4 @@
-"""Totals: python -m benchmarks.totals index | coverage [REPLICATES] | outliers [REPLICATES]
+"""Totals: python -m benchmarks.totals index [shared] | coverage [REPLICATES] | outliers [REPLICATES]
 
 ``index`` times the yearly index of pcod, and sets it beside sdmTMB's. ``coverage`` counts how often
 a 95% interval holds the true total. ``outliers`` compares Student's t with a fit to clean rows.
@@ -19,12 +19,15 @@ from mbgeo.problems.specification import family_of
 _FIELD = mg.Exponential(variance=0.6, range=0.2)
 
 
-def index():
+def index(shared=False):
     tows, cells = data.pcod()
     lasting = mg.Matern(smoothness=1, name="lasting")
-    yearly = mg.Matern(smoothness=1, name="yearly", within="year")
+    kernel = lasting + mg.Matern(smoothness=1, name="yearly", within="year")
+    if shared:  # as in sdmTMB's model. The endless ranges make two constants.
+        levels = mg.Exponential(range=1e9) + mg.Exponential(range=1e9, within="year")
+        kernel = levels * mg.Matern(smoothness=1)
     formula, began = "density ~ 0 + C(year) + s(log(depth), k=5)", time.perf_counter()
-    fit = mg.Model(formula, tows, kernel=lasting + yearly, family="tweedie").fit()
+    fit = mg.Model(formula, tows, kernel=kernel, family="tweedie").fit()
     print(fit.params, f"Fitted in {time.perf_counter() - began:.0f} s.", sep="\n", flush=True)
     found = fit.total(cells, area=4, by="year")
     theirs = json.loads((data.SHARED / "reference" / "pcod.json").read_text())["pcod"]["index"]

@@ -1,7 +1,8 @@
 """A model whose family is a ``Hurdle``: two models, since its likelihood is a product."""
 
+import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, cast
 
 from mbgeo.analysis.hurdles import TwoParts
 from mbgeo.arrays import Seed, generator
@@ -105,3 +106,14 @@ class HurdleModel:
             for part, rng in zip(self.parts.values(), generator(seed).spawn(2), strict=True)
         )
         return HurdleFit(TwoParts(first, second, self._table))
+
+
+class SplitByHurdle:
+    """Makes a model of one formula give way to a ``HurdleModel``, if that is its family."""
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        if isinstance(options.get("family"), Hurdle):
+            given = inspect.signature(cls).bind(*arguments, **options).arguments
+            if "formula" in given:
+                return cast(Self, HurdleModel(cls, **given))
+        return super().__new__(cls)

@@ -1,9 +1,8 @@
 """The geostatistical model of one variable: ``Y = μ(x) + S(x) + ε``."""
 
-import inspect
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, cast, overload
+from typing import Any, Literal, overload
 
 from mbgeo.analysis.density import LogDensity
 from mbgeo.analysis.prior_predictive import PriorPredictive
@@ -25,7 +24,7 @@ from mbgeo.fitting.sampling import Sampling
 from mbgeo.kernels.base import Kernel
 from mbgeo.kernels.parameters import Parameter
 from mbgeo.kernels.varying import Varying
-from mbgeo.models.hurdle import HurdleModel
+from mbgeo.models.hurdle import SplitByHurdle
 from mbgeo.problems import empirical_links
 from mbgeo.problems.building import build
 from mbgeo.problems.problem import Problem
@@ -40,7 +39,7 @@ from mbgeo.solvers.choice import Approximation
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Model:
+class Model(SplitByHurdle):
     """A geostatistical model: a linear trend, a Gaussian random field and independent noise.
 
     The data and options are checked when the model is made, and it cannot be changed afterwards.
@@ -107,12 +106,6 @@ class Model:
     """
 
     problem: Problem
-
-    def __new__(cls, *arguments: Any, **options: Any) -> Self:
-        if cls is Model and isinstance(options.get("family"), Hurdle):
-            inspect.signature(cls.__init__).bind(cls, *arguments, **options)
-            return cast(Self, HurdleModel(cls, *arguments, **options))
-        return super().__new__(cls)
 
     def __init__(
         self,

@@ -381,9 +381,7 @@ def test_distances_on_the_globe_are_chords_in_kilometres():
     assert fit.predict({"lon": [-179.5], "lat": [0]}).mean[0] == pytest.approx(np.exp(-chord / 100))
     assert "km" in str(fit)
     with pytest.raises(ModelError, match="Project"):
-        mg.Model(
-            "z ~ 1", field(9), crs="EPSG:4326", kernel=mg.Exponential(anisotropy=mg.Anisotropy())
-        )
+        mg.Model("z ~ 1", field(9), crs="EPSG:4326", kernel=mg.Exponential(anisotropy=mg.Zonal()))
 
 
 def test_a_grid_with_descending_y_equals_its_points(meuse):
