@@ -89,6 +89,8 @@ def tables(chosen):
 def _model(chosen, table):
     metric = mg.Anisotropy() if "anisotropy" in chosen else None
     kernel = (mg.Linear if "unbounded kernel" in chosen else mg.Exponential)(anisotropy=metric)
+    if chosen == {"unbounded kernel", "time"}:
+        kernel = mg.Linear(on="space") + mg.Linear(on="time")
     if "within" in chosen:
         kernel = replace(kernel, within="half")
     if "varying" in chosen and "unbounded kernel" not in chosen:

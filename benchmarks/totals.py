@@ -1,4 +1,4 @@
-"""Totals: python -m benchmarks.totals index [shared] | coverage [REPLICATES] | outliers [REPLICATES]
+"""Totals: python -m benchmarks.totals index [shared] | coverage [COUNT] | outliers [COUNT]
 
 ``index`` times the yearly index of pcod, and sets it beside sdmTMB's. ``coverage`` counts how often
 a 95% interval holds the true total. ``outliers`` compares Student's t with a fit to clean rows.

@@ -31,7 +31,9 @@ mg.likelihood_ratio_test(stationary, varying)
 
 # %%
 fits = {"stationary": stationary, "varying": varying}
-covered = pd.DataFrame({name: fit.score(test).to_frame()["covered"] for name, fit in fits.items()})
+covered = pd.DataFrame(
+    {name: test["z"].between(*fit.predict(test).interval()) for name, fit in fits.items()}
+)
 covered.groupby(pd.cut(test["x"], 3)).mean().round(3)
 
 # %%

@@ -20,7 +20,7 @@ ozone["ppb"] = mg.simulate(truth, ozone, time="day", mean=50, nugget=5, seed=rng
 # %% [markdown]
 # ## Which model?
 #
-# The variogram has a panel for each lag in days. Its first point is a station against itself.
+# The variogram has a curve for each lag in days. Its first point is a station against itself.
 
 # %%
 kernels = {

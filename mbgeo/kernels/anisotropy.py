@@ -54,7 +54,7 @@ class Anisotropy(Node):
         vertical_ratio: With three coordinates, the vertical range divided by the major range. It is
             above 0, and may exceed 1.
         dip: With three coordinates, the degrees by which the major axis rises above the horizontal.
-            It is 0 unless given: pass ``Estimate()`` to estimate it.
+            It is 0 unless given. Pass ``Estimate()`` to estimate it.
         plunge: Likewise, the degrees by which the other two axes are turned about the major one.
             The three angles are gstat's.
 

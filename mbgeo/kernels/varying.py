@@ -24,7 +24,7 @@ class Varying(Node):
     Args:
         formula: The right side of a formula, such as ``"~ elevation"``, ``"~ C(instrument)"`` or
             ``"~ offset(-log(weight))"``. A smooth like ``s(x, y)`` has no penalty here, and by
-            default a small basis: ``k=10``, or 5 for one variable.
+            default a small basis, of ``k=10``, or 5 for one variable.
         level: The parameter at the mean covariates: a number, an ``Estimate`` or a prior. By
             default it is estimated.
         coefficients: A dict of such settings by column of the formula. The others are estimated.
