@@ -147,8 +147,8 @@ def answer(chosen):
 def reasons(chosen):
     """Why the table of refusals says that some features do not go together."""
     implied = {"transform"} if "Box-Cox" in chosen else set()
-    implied |= {"by or within", "varying"} if "within" in chosen else set()
-    implied |= {"varying"} if "by" in chosen else set()
+    implied |= {"by or within"} if "within" in chosen else set()
+    implied |= {"varying"} if "by" in chosen or chosen == {"within", "indicators"} else set()
     return [refusal.reason for refusal, _ in refusals_of(chosen | implied)]
 
 
