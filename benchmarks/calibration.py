@@ -39,8 +39,8 @@ _LOG_PRIORS = {"variance": (0.0, 0.5), "range": (-1.6, 0.6), "nugget": (-1.8, 0.
 _LOG_DISPERSION = (-1.2, 0.5)
 
 
-def _observe(case, latent, dispersion, rng):
-    """Columns of data given ``μ + S + ε``, and the options of their model."""
+def _observe(case, latent, dispersion, truth, rng):
+    """Columns of data given ``μ + S + ε``, and their model's options. A further shape joins ``truth``."""
     options = {"family": case, "dispersion": dist.LogNormal(*_LOG_DISPERSION)}
     match case:
         case "binary" | "binomial":
@@ -52,17 +52,22 @@ def _observe(case, latent, dispersion, rng):
         case "negative_binomial" | "gamma":
             z = rng.gamma(1 / dispersion, dispersion * np.exp(latent))
             return {"z": z if case == "gamma" else rng.poisson(z)}, options
-        case "tweedie":  # with the power 1.5, whose pieces are exponential
-            root = np.exp(latent / 2)
-            z = rng.gamma(rng.poisson(2 * root / dispersion), dispersion * root / 2)
-            return {"z": z}, options | {"power": 1.5}
+        case "tweedie":
+            p = truth["power"] = rng.uniform(1.2, 1.8)
+            pieces = rng.poisson(np.exp((2 - p) * latent) / (dispersion * (2 - p)))
+            z = rng.gamma(
+                pieces * (2 - p) / (p - 1), dispersion * (p - 1) * np.exp((p - 1) * latent)
+            )
+            return {"z": z}, options | {"power": dist.Uniform(1.2, 1.8)}
         case "beta" | "beta_binomial":
             z = rng.beta(*special.expit([latent, -latent]) / dispersion).clip(1e-300, 1 - 1e-16)
             if case == "beta":
                 return {"z": z}, options
             return {"z": rng.binomial(12, z)}, options | {"trials": 12}
         case "student_t":
-            return {"z": latent + dispersion**0.5 * rng.standard_t(4, _SITES)}, options | {"df": 4}
+            truth["df"] = rng.uniform(2, 10)
+            z = latent + dispersion**0.5 * rng.standard_t(truth["df"], _SITES)
+            return {"z": z}, options | {"df": dist.Uniform(2.0, 10.0)}
         case "censored":  # ranks decide, so that every data set reuses one compiled program
             low, high = np.sort(latent)[[11, -4]]
             sides = np.select([latent < low, latent > high], ["left", "right"], "none")
@@ -150,7 +155,7 @@ def experiment(replicates, case, draws=190):
             np.full(_SITES, truth["mean"]), covariance + truth["nugget"] * np.eye(_SITES)
         )
         dispersion = rng.lognormal(*_LOG_DISPERSION)
-        columns, options = _observe(case, latent, dispersion, rng)
+        columns, options = _observe(case, latent, dispersion, truth, rng)
         if case == "binary" and not np.ptp(columns["z"]):
             continue  # refused, and choosing data sets by their data keeps the ranks uniform
         table = pd.DataFrame(sites, columns=["x", "y"]).assign(**columns)

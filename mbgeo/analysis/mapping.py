@@ -18,7 +18,7 @@ from mbgeo.analysis.kriging import (
     thinned_draws,
     warn_of_missed,
 )
-from mbgeo.analysis.parts import Part
+from mbgeo.analysis.parts import Part, with_idle_columns
 from mbgeo.analysis.scale import Scale
 from mbgeo.arrays import Floats, Ints, Seed, generator, spread
 from mbgeo.data import tables
@@ -28,6 +28,7 @@ from mbgeo.data.rows import PERIOD, Rows, over_period
 from mbgeo.errors import ModelError, NumericalError, check_count, warn
 from mbgeo.families.links import LOG
 from mbgeo.fitting.fitted import Fitted
+from mbgeo.kernels.locations import TIME, Covariate
 from mbgeo.outputs.layout import Layout
 from mbgeo.outputs.prediction import Prediction
 from mbgeo.outputs.simulation import Simulation
@@ -143,18 +144,15 @@ class Mapper:
     def _filled(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With any value in those of the kernel's columns that do not bear on the answer."""
         process, dataset = self.problem.process, self.problem.dataset
-        reader, filled = dataset.auxiliary.of_kernel, {}
+        reader = dataset.auxiliary.of_kernel
         if self.target != "observation" and process.varying_nugget:
             wanted = [c for kernel in process.kernels for c in kernel.covariates()]
-            idle = {*reader.names()} - {*reader.names(among=wanted), dataset.time}
-            idle -= {*frame.columns, *dataset.coordinates.names, *dataset.rasters.layers}
-            idle -= {variable.column for variable in dataset.formula.covariates}
-            filled = {name: dataset.used_rows()[name].iloc[0] for name in idle}
+            wanted += [Covariate(one.column, "values") for one in dataset.formula.covariates]
+            frame = with_idle_columns(dataset, frame, wanted + reader.of_kind(TIME))
         if self.term:
-            filled |= {one.column: 1.0 for one in reader.of_kind("values")}
-        frame = frame.copy(deep=False) if filled else frame
-        for name, value in filled.items():
-            frame[name] = value
+            frame = frame.copy(deep=False)
+            for one in reader.of_kind("values"):
+                frame[one.column] = 1.0
         return frame
 
     def _shared(self, rows: Rows) -> Floats | None:

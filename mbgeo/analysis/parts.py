@@ -3,13 +3,16 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mbgeo.analysis.kriging import thinned_draws
 from mbgeo.arrays import Floats
 from mbgeo.data import tables
+from mbgeo.data.dataset import Dataset
 from mbgeo.errors import ModelError, listing, suggestion
 from mbgeo.fitting.fitted import Fitted
 from mbgeo.kernels.base import Kernel, Product, Sum
+from mbgeo.kernels.locations import Covariate
 from mbgeo.kernels.process import term_labels
 from mbgeo.outputs.layout import Layout
 from mbgeo.outputs.prediction import Prediction
@@ -85,6 +88,19 @@ def _coefficient(problem: Problem, column: Any) -> Floats:
     return np.array(found)
 
 
+def with_idle_columns(
+    dataset: Dataset, frame: pd.DataFrame, wanted: list[Covariate]
+) -> pd.DataFrame:
+    """With any value in each column of the kernel that is absent, and that nothing wanted reads."""
+    reader = dataset.auxiliary.of_kernel
+    idle = {*reader.names()} - {*reader.names(among=wanted), *frame.columns}
+    idle -= {*dataset.coordinates.names, *dataset.rasters.layers}
+    frame = frame.copy(deep=False)
+    for name in idle:
+        frame[name] = dataset.used_rows()[name].iloc[0]
+    return frame
+
+
 def parameter_map(fitted: Fitted, name: str, new: tables.Table) -> Prediction:
     """Its log is linear in the log of its level and in its coefficients."""
     problem, process, frame = fitted.problem, fitted.problem.process, tables.as_frame(new)
@@ -93,7 +109,9 @@ def parameter_map(fitted: Fitted, name: str, new: tables.Table) -> Prediction:
         advice = suggestion(name, known) if known else "The model has none."
         raise ModelError(f"{name!r} is not a parameter that is Varying. {advice}")
     (index, varying), dataset = known[name], problem.dataset
-    rows = dataset.read_targets(frame, covariates=False)
+    rows = dataset.read_targets(
+        with_idle_columns(dataset, frame, [varying.covariate]), covariates=False
+    )
     design, offset = np.hsplit(rows.extras[varying.covariate.key], [-1])
     design, term = np.c_[np.ones(len(design)), design], process.slots[index].term
     own = np.array([index, *(process.find(field, term) for field, _ in varying.roles())])

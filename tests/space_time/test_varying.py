@@ -39,7 +39,8 @@ def test_everything_varying_at_once_has_the_likelihood_of_its_formula():
     fit = mg.Model("z ~ a", table, kernel=kernel, nugget=along("a", 0.1, -0.5)).fit("ml")
     expected = loglik(covariance, design(table), table["z"].to_numpy())
     assert fit.loglik == pytest.approx(expected, abs=1e-6)
-    np.testing.assert_allclose(fit.predict_parameter("range", table).median, np.sqrt(squares))
+    found = fit.predict_parameter("range", table[["x", "y"]])
+    np.testing.assert_allclose(found.median, np.sqrt(squares))
 
 
 def test_a_coefficients_map_is_universal_kriging_of_its_field_and_its_mean():
