@@ -40,7 +40,7 @@ _LOG_DISPERSION = (-1.2, 0.5)
 
 
 def _observe(case, latent, dispersion, truth, rng):
-    """Columns of data given ``μ + S + ε``, and their model's options. A further shape joins ``truth``."""
+    """Columns of data given ``μ + S + ε``, and their options. A further shape joins ``truth``."""
     options = {"family": case, "dispersion": dist.LogNormal(*_LOG_DISPERSION)}
     match case:
         case "binary" | "binomial":

@@ -28,7 +28,7 @@ class HurdleModel:
         >>> import mbgeo as mg
         >>> data = mg.datasets.meuse().eval("excess = (zinc - 300) * (zinc > 300)")
         >>> mg.Model("excess ~ sqrt(dist)", data, family=mg.Hurdle()).parts["positive"]
-        Model('excess ~ sqrt(dist)', 81 rows, kernel=Exponential())
+        Model('excess ~ sqrt(dist)', 80 rows, kernel=Exponential())
     """
 
     def __init__(

@@ -201,3 +201,18 @@ def test_folds_by_station_hold_out_whole_series(stations):
     found = known(table).fit().cross_validate("station", seed=0).to_frame()["predicted"]
     expected = known(table).fit().cross_validate(table["x"]).to_frame()["predicted"]
     np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+@pytest.mark.slow
+def test_the_automatic_solver_keeps_its_bounds_along_a_track():
+    day = np.linspace(0, 12, 4500)
+    table = pd.DataFrame(
+        {"x": 15 + 15 * np.sin(7 * day), "y": 15 + 15 * np.sin(9.3 * day), "day": day}
+    )
+    table["z"] = mg.simulate(METRIC, table, time="day", nugget=0.1, seed=0)[0]
+    new = table.sample(200, random_state=0).assign(x=lambda t: t["x"] + 1)
+    exact, near = (known(table, approximation=how).fit("ml") for how in ("exact", "auto"))
+    assert near.loglik == pytest.approx(exact.loglik, abs=2)
+    found, expected = (fit.predict(new, target="signal") for fit in (near, exact))
+    assert np.sqrt(np.mean(((found.mean - expected.mean) / expected.std) ** 2)) < 0.05
+    np.testing.assert_allclose(found.std, expected.std, rtol=0.03)
