@@ -398,7 +398,7 @@ ROWS = {
         ("GpGp",),
         10,
         partial(no_higher_error, split=data.jason3),
-        3,
+        2,
         lambda seed: data.jason3()[1],
     ),
     "30": Row(
@@ -408,7 +408,7 @@ ROWS = {
         ("gstat",),
         20,
         same_numbers,
-        3,
+        2,
         lambda seed: data.in_time(_HALF(seed)),
     ),
     "31": Row(
@@ -418,7 +418,7 @@ ROWS = {
         ("gpboost",),
         10,
         no_lower_with_a_varying_coefficient,
-        3,
+        2,
     ),
     "33": Row(
         "Tweedie fit, 240 tows",
