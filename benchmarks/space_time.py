@@ -19,9 +19,10 @@ def jason3():
     table = pd.concat(data.jason3()).sort_index()
     splits = {"every fifth row": table.index % 5, "pieces of 25 rows": table.index // 25 % 5}
     for name, fold in splits.items():
-        fit = mg.Model("z ~ 1", table[fold > 0], time="time", crs=4326).fit("ml")
-        scores = fit.score(table[fold == 0]).scores[["rmse", "coverage"]]
-        print(name, scores.round(3).to_dict(), flush=True)
+        for kernel in (mg.Exponential(), mg.Matern()):
+            fit = mg.Model("z ~ 1", table[fold > 0], time="time", crs=4326, kernel=kernel).fit("ml")
+            scores = fit.score(table[fold == 0]).scores[["rmse", "coverage"]]
+            print(name, kernel, f"{fit.loglik:.1f}", scores.round(3).to_dict(), flush=True)
 
 
 def stations(rows=1_000_000):

@@ -10,7 +10,6 @@ from mbgeo.inference.likelihood import Likelihood
 from mbgeo.inference.optimiser import Optimum
 from mbgeo.inference.search import Effort
 from mbgeo.inference.space import Space
-from mbgeo.solvers.choice import AUTO_EXACT
 from mbgeo.solvers.regression import Regression
 
 _NEARBY = 0.4  # in log range: how far a pilot's optimum may lie from the best peak
@@ -80,9 +79,7 @@ def _search_inside(likelihood: Likelihood, space: Space, replicated: bool) -> Op
     best = search.explore(likelihood, space, quick, everyone, None)
     if (doubtful := search.is_doubtful(space, best)).any():
         # After the finer scan, little is left for further descents to find.
-        # Nor do they matter in a survey of large data, whose neighbours are then chosen anew.
-        is_survey = space.process.estimates_metric and likelihood.solver.count > AUTO_EXACT
-        second = thorough._replace(descents=1) if replicated or is_survey else thorough
+        second = thorough._replace(descents=1) if replicated else thorough
         best = search.explore(likelihood, space, second, everyone[doubtful], best)
     return best
 

@@ -293,7 +293,7 @@ def has_several_peaks(space: Space) -> bool:
     terms = space.process.terms()
     lengths = [slot.term for slot in space.slots if slot.role.kind is Kind.LENGTH]
     return (
-        len(set(lengths)) > 1
+        len(lengths) > 1  # along a track, a range in space and one in time can stand for each other
         or space.process.estimates_anisotropy
         or any(terms[term].ruggedness for term in lengths if term is not None)
     )
