@@ -60,10 +60,10 @@ class TwoParts:
         return mappers
 
     def predict(self, new: tables.Table, request: Request) -> Prediction:
-        self._mappers(new, request)
-        with one_warning():
-            mappers = self._mappers(new, request._replace(scale="response"))
-            each: list[Any] = [mapper.predict(new) for mapper in mappers]
+        mappers = self._mappers(new, request)
+        with one_warning():  # on either scale, the product is made of the parts' means
+            of_means = (replace(one, scale=replace(one.scale, is_data=False)) for one in mappers)
+            each: list[Any] = [mapper.predict(new) for mapper in of_means]
         kept = each[0].layout.kept & each[1].layout.kept
         kind = products.WithZeros if request.scale == "data" else products.Expected
         parts = (products.joined([*one.parts], kept[one.layout.kept]) for one in each)

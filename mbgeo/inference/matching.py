@@ -40,6 +40,12 @@ class Tilted(NamedTuple):
     eta: Floats  # the quadrature's nodes, by row
     weights: Floats  # and their weights
 
+    def family_scores(self, rows: Observations, family: Family) -> Floats:
+        """For each of the family's parameters, each row's expected derivative in it."""
+        orders = (Order(0, k, with_constant=False) for k in range(len(family.roles())))
+        at_nodes = rows.derivatives(family, self.eta, *orders)
+        return (self.weights * at_nodes).sum(axis=1) + rows.constant_scores(family)
+
 
 def tilt(
     rows: Observations, family: Family, coefficients: Floats, cavity: tuple[Floats, Floats]
@@ -174,10 +180,5 @@ class Matching(Laplace):
         loglik += (step.alpha**2 / step.inverse_diagonal - np.log(step.inverse_diagonal)).sum() / 2
         if not np.isfinite(loglik):
             return None
-        family_scores = []
-        if orders := [Order(0, k, False) for k in range(len(self.process.of_family))]:
-            at_nodes = rows.derivatives(family, tilted.eta, *orders)
-            family_scores = [
-                *(tilted.weights * at_nodes).sum(axis=1) + rows.constant_scores(family)
-            ]
+        family_scores = [*tilted.family_scores(rows, family)] if family.roles() else []
         return self._solution(values, loglik, Mode(at, step, family, family_scores))

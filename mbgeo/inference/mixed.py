@@ -11,7 +11,6 @@ import numpy as np
 
 from mbgeo.arrays import Floats, Ints
 from mbgeo.families.base import Family
-from mbgeo.families.derivatives import Order
 from mbgeo.families.observations import Observations
 from mbgeo.inference.latent import Solution
 from mbgeo.inference.matching import Tilted, tilt
@@ -73,10 +72,8 @@ class Mixed(Propagation):
             slots = [k for k in process.of_family if process.slots[k].stratum == one.variable]
             if not (is_free := np.isin(slots, process.free)).any():
                 continue
-            orders = (Order(0, k, False) for k in range(len(slots)))
-            at_nodes = one.rows.derivatives(family, tilted.eta, *orders)
-            scores = (tilted.weights * at_nodes).sum(axis=1) + one.rows.constant_scores(family)
-            own, scores = np.searchsorted(process.free, slots)[is_free], scores[is_free]
+            own = np.searchsorted(process.free, slots)[is_free]
+            scores = tilted.family_scores(one.rows, family)[is_free]
             gradient[own], information[np.ix_(own, own)] = -scores.sum(axis=1), scores @ scores.T
         return gradient, information
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from mbgeo.arrays import numbered, require_float64
+from mbgeo.arrays import Floats, numbered, require_float64
 from mbgeo.data.auxiliary import SAMPLE
 from mbgeo.data.dataset import Dataset
 from mbgeo.data.stacked import Stacked
@@ -48,7 +48,8 @@ def build(
             family = Censored(uncensored=family)
     else:
         dataset = _with_sites_numbered(dataset)
-        if nugget is None and not _can_tell_site_effects(dataset, family):
+        trials = np.bincount(dataset.rows.extras[SAMPLE], dataset.rows.trials)
+        if nugget is None and not _can_tell_site_effects(family, trials):
             nugget = 0
     trend = _mean(dataset, mean, coefficients)
     process = specify(dataset, kernel, nugget, family)
@@ -107,12 +108,11 @@ def _nuggets_by_variable(stacked: Stacked, family: ByVariable, nugget: Any) -> A
     hidden = (
         name
         for (name, dataset), part in zip(stacked.parts.items(), family.parts, strict=True)
-        if part.roles() or (part.has_trials and np.median(dataset.rows.trials) < 2)
+        if not _can_tell_site_effects(part, dataset.rows.trials)
     )
     return dict.fromkeys(hidden, 0) | dict(nugget or {})
 
 
-def _can_tell_site_effects(dataset: Dataset, family: Family) -> bool:
-    """Not beside a family's own spread, nor from one trial at each site."""
-    trials = np.bincount(dataset.rows.extras[SAMPLE], dataset.rows.trials)
+def _can_tell_site_effects(family: Family, trials: Floats) -> bool:
+    """Not beside a family's own spread, nor from one trial for each effect."""
     return not family.roles() and not (family.has_trials and np.median(trials) < 2)
